@@ -1,0 +1,1 @@
+"""Runs inside the instrumented interpreter. Imports the standard library and pytest only."""

@@ -1,0 +1,1 @@
+"""The store of built entries, on this machine and shared."""

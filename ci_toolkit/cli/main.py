@@ -1,0 +1,99 @@
+"""The entry point: finds the command, and is the one place where errors become exit codes."""
+
+import errno
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from ci_toolkit import __version__
+from ci_toolkit.errors import ExitCode, MachineError, ToolkitError, nearest
+
+# Each module is imported only when its command is used, which keeps start-up short.
+_COMMANDS = {
+    "test": "test:test",
+    "report": "report:report",
+    "repro": "repro:repro",
+    "build-tsan": "build:build_tsan",
+    "run": "shell:run",
+    "shell": "shell:shell",
+    "export": "export:export",
+    "suppressions": "suppressions:suppressions",
+    "cache": "cache:cache",
+    "doctor": "doctor:doctor",
+    "init": "init:init",
+    "schema": "init:schema",
+    "completion": "completion:completion",
+    "workflow": "workflow:workflow",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            raise click.UsageError(
+                f"No such command {cmd_name!r}. {nearest(cmd_name, _COMMANDS)}", ctx
+            )
+        module, name = _COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(importlib.import_module(f"ci_toolkit.cli.{module}"), name)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ci-toolkit")
+def cli() -> None:
+    """Find the data races that your tests reach under free-threaded Python.
+
+    \b
+    Examples:
+      ci-toolkit test                 build this project with ThreadSanitizer and test it
+      ci-toolkit test --threads 4     run each test in four threads at once
+      ci-toolkit report ci-logs.zip   list each race in any sanitizer log once
+    """
+
+
+def _as_toolkit_error(error: OSError) -> ToolkitError:
+    place = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return MachineError(
+            f"The disk is full{place}.",
+            hint="Free some space, for example with `ci-toolkit cache prune`, and run again.",
+        )
+    return MachineError(f"{error.strerror or error}{place}.")
+
+
+def _run() -> int:
+    """A command returns its exit code, or None for 0."""
+    try:
+        return int(cli.main(prog_name="ci-toolkit", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return ExitCode.USAGE
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+        return ExitCode.INTERRUPTED
+    except (ToolkitError, OSError) as error:
+        from ci_toolkit.cli.console import show_error
+
+        failure = _as_toolkit_error(error) if isinstance(error, OSError) else error
+        show_error(failure)
+        return failure.exit_code
+
+
+def main() -> NoReturn:
+    # Schedulers and CI cancel with SIGTERM; it gets the same clean-up as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = _run()
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

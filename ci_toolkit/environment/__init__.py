@@ -1,0 +1,1 @@
+"""An instrumented interpreter with its packages, and what is known about them."""

@@ -1,0 +1,57 @@
+"""What the runner is given: a ready environment, held in the cache for as long as it is used."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_toolkit.recipe.schema import Recipe, Suite
+from ci_toolkit.runfolder import EnvironmentRecord
+
+CANARY_MODULE = "_ci_toolkit_canary"
+
+
+@dataclass(frozen=True)
+class SuppressionFile:
+    path: Path
+    label: str  # how reports name it, without this machine's folders
+    shipped: bool
+
+
+@dataclass(frozen=True)
+class Environment:
+    record: EnvironmentRecord
+    lock: str  # JSON, as `--lock` reads it
+    recipe: Recipe  # the target's
+    suite_name: str
+    suite: Suite
+
+    # A whole installation, no virtual environment. It is a cache entry: never write into it.
+    prefix: Path
+    site_packages: Path
+    python: Path
+    # The same interpreter without the sanitizer's runtime, where there is one. It is several
+    # times faster and detects nothing, so it suits compiling bytecode and never running tests.
+    build_python: Path
+    symbolizer: Path
+    launcher: tuple[str, ...]  # put before any instrumented program, such as `setarch -R`
+
+    source_roots: Mapping[str, Path]  # a folder that debug information names -> where it is now
+    suppression_files: tuple[SuppressionFile, ...]
+    scratch: Path  # for derived files that may outlive a run; pruning may empty it between runs
+
+    project: Path | None  # the user's folder, if the target is a project
+    source: Path | None  # the target's source with its tests, if the suite runs in it
+    target_files: Path | None  # site-packages with the target's own wheel alone, if it has one
+    notes: tuple[str, ...]  # for every report
+    problems: tuple[str, ...]  # any of these makes a run incomplete
+
+    def variables(self, base: Mapping[str, str]) -> dict[str, str]:
+        """`base` with this interpreter first on PATH, its GIL off, and no other Python's paths."""
+        foreign = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONPYCACHEPREFIX")
+        variables = {name: value for name, value in base.items() if name not in foreign}
+        variables["PATH"] = f"{self.prefix / 'bin'}:{base.get('PATH', '/usr/bin:/bin')}"
+        variables["PYTHON_GIL"] = "0"
+        variables["PYTHONNOUSERSITE"] = "1"
+        # Neither the cache entry nor the user's checkout may be written to.
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+        return variables

@@ -1,0 +1,128 @@
+"""The lines of a run folder's `events.jsonl`: what happened, in order.
+
+Fields may be added, with a default. None may be removed or change its meaning.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Outcome = Literal["passed", "failed", "skipped", "xfailed", "crashed", "timeout", "not-run"]
+
+
+class Record(BaseModel):
+    """Stored data. Unknown fields are ignored, so that a later release may add some."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Checked(Record):
+    """A check that a clean verdict needs. A run that lacks one, or failed it, is incomplete."""
+
+    event: Literal["checked"] = "checked"
+    check: Literal["gil", "canary"]
+    passed: bool
+    detail: str = ""
+
+
+class Collected(Record):
+    event: Literal["collected"] = "collected"
+    tests: tuple[str, ...]  # this shard's; one that never finishes is `not-run`
+    selected: int  # in all shards together
+    selection_digest: str  # of the ids in all shards together
+    partition_digest: str = ""  # of what else decides the split, such as the durations
+    deselected: dict[str, int] = {}  # by reason
+
+
+class TestFinished(Record):
+    """One attempt at one test in one round. The outcome ignores the sanitizer's reports."""
+
+    __test__ = False  # not a class of tests, whatever pytest makes of the name
+
+    event: Literal["test"] = "test"
+    id: str
+    outcome: Outcome
+    seconds: float
+    attempt: int = 1  # the last attempt of a round stands
+    round: int = 1  # of --repeat
+    worker: str = ""  # one process; its tests appear in the order in which they ran
+    message: str = ""  # one line: why it failed, crashed or was skipped
+    detail: str = ""  # the traceback, or every thread's stacks after a hang
+    output: str = ""
+    threaded: bool = False  # a second thread ran
+    single_threaded_reason: str = ""  # why --threads did not apply
+    passes_alone: bool = False  # failed under --threads, and passed in one thread
+
+
+class InfrastructureRetry(Record):
+    """A fault that is no test's own was retried."""
+
+    event: Literal["retry"] = "retry"
+    cause: str
+    test: str | None = None
+
+
+class SanitizerLog(Record):
+    """A file of raw sanitizer output, and whose it is."""
+
+    event: Literal["log"] = "log"
+    path: str  # relative to the run folder
+    test: str | None = None
+    phase: Literal["collection", "test", "exit"] = "test"
+    round: int = 1
+    worker: str = ""
+    uncertain: bool = False  # may come from a thread or process that an earlier test left
+    unsuppressed: bool = False  # from a process that lost TSAN_OPTIONS: apply the rules afterwards
+
+
+class SourceLines(Record):
+    """The lines around the frames of a log, so that a report needs no sources."""
+
+    event: Literal["source"] = "source"
+    files: dict[str, dict[int, str]]  # by the path in the log, normalised, then by line number
+
+
+class SuppressionHits(Record):
+    """Hits to add to each rule's total."""
+
+    event: Literal["hits"] = "hits"
+    hits: dict[str, int]
+    complete: bool = True  # False when a process died before printing its counts
+
+
+class Problem(Record):
+    """Makes the run incomplete."""
+
+    event: Literal["problem"] = "problem"
+    message: str
+    detail: str = ""
+
+
+class Note(Record):
+    """Shown in the report, with no effect on the verdict."""
+
+    event: Literal["note"] = "note"
+    message: str
+
+
+class Finished(Record):
+    """The last event. A run without it was killed, or is still going."""
+
+    event: Literal["finished"] = "finished"
+    seconds: float
+    interrupted: bool = False
+
+
+Event = Annotated[
+    Checked
+    | Collected
+    | TestFinished
+    | InfrastructureRetry
+    | SanitizerLog
+    | SourceLines
+    | SuppressionHits
+    | Problem
+    | Note
+    | Finished,
+    Field(discriminator="event"),
+]

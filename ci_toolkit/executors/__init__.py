@@ -1,0 +1,1 @@
+"""Moves the same command into containers or onto a cluster."""

@@ -1,0 +1,1 @@
+"""The flow from recipe to report, one module per stretch of it."""

@@ -1,0 +1,237 @@
+"""The one schema of shipped recipes and of a project's `ci-toolkit.yaml`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    StringConstraints,
+    model_validator,
+)
+
+RECIPE_FILE = "ci-toolkit.yaml"
+INTERPRETER = "cpython"
+
+
+def _checked_requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement as error:
+        raise ValueError(f"{text!r} is no requirement: {str(error).splitlines()[0]}") from None
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+Name = Annotated[
+    str,
+    StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=100),
+    AfterValidator(lambda name: str(canonicalize_name(name))),
+]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
+Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{40}$", to_lower=True)]
+# One item may be written without its list.
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Requirements = Annotated[
+    tuple[Annotated[str, AfterValidator(_checked_requirement)], ...], BeforeValidator(_as_list)
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=lambda name: name.replace("_", "-"),
+        populate_by_name=True,
+        str_strip_whitespace=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class Source(Section):
+    """Where the code comes from: one of `url`, `pypi`, `git` and `path`."""
+
+    url: Words = ()
+    """Addresses of one archive, tried in order."""
+    debian: str | None = None
+    """The archive's path in Debian's pool: a last fallback, through the machine's apt mirror."""
+    pypi: str | None = None
+    """A project whose sdist is taken from the machine's package index."""
+    sha256: Sha256 | dict[str, Sha256] | None = None
+    """The archive's checksum, or one per version. Without it the lock pins the first download."""
+    git: str | None = None
+    """A repository, fetched with its submodules."""
+    ref: str = "HEAD"
+    """The branch, tag or commit. The lock pins it."""
+    commits: dict[str, Commit] = {}
+    """Known commits by version, which spare asking the repository."""
+    path: str | None = None
+    """A folder, relative to the recipe."""
+    follows: Name | None = None
+    """A recipe of the same repository: its `--source` checkout is used for this one too."""
+    patches: Words = ()
+    """Patch files, relative to the recipe, applied with one leading folder stripped."""
+    exclude: Words | None = None
+    """Patterns, as in .gitignore, of files in a folder that are no part of the build."""
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        given = [key for key in ("url", "pypi", "git", "path") if getattr(self, key)]
+        if len(given) > 1:
+            raise ValueError(f"a source has one origin, but this has {' and '.join(given)}")
+        return self
+
+
+class Variant(Section):
+    """What one value of a recipe option adds to the build."""
+
+    env: dict[VariableName, str] = {}
+    cflags: Words = ()
+    config_settings: dict[str, Words] = {}
+
+
+class Option(Section):
+    about: str = ""
+    default: str
+    values: dict[str, Variant]
+
+    @model_validator(mode="after")
+    def _default_is_a_value(self) -> Self:
+        if self.default not in self.values:
+            raise ValueError(f"the default {self.default!r} is not among the values")
+        return self
+
+
+class Wheel(Section):
+    config_settings: dict[str, Words] = {}
+    """Passed to the PEP 517 back end."""
+
+
+class Build(Section):
+    """Through the source's PEP 517 back end, unless `script` is given."""
+
+    wheel: Wheel = Wheel()
+    script: Words = ()
+    """Shell steps, run in the source. They leave wheels in $WHEELS."""
+    requires: Requirements = ()
+    """Build requirements. One replaces the source's own requirement of the same name."""
+    env: dict[VariableName, str] = {}
+    """Variables for the build. None of the caller's compiler variables is passed on."""
+    pass_env: Annotated[tuple[VariableName, ...], BeforeValidator(_as_list)] = ()
+    """Variables of the caller to pass on. Their values are part of the key."""
+    cflags: Words = ()
+    """Flags added last to every compiler call."""
+    native: bool | None = None
+    """Whether the wheel must hold native code. By default: if the source holds any."""
+    exported_python: bool = False
+    """Gives the script the interpreter's tarball and an index of the needed wheels, for Bazel."""
+    hint: str = ""
+    """Advice shown when the build fails or cannot start."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.script and self.wheel.config_settings:
+            raise ValueError("a build has either a script or wheel settings")
+        return self
+
+
+class System(Section):
+    apt: Annotated[
+        tuple[Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.-]+$")], ...],
+        BeforeValidator(_as_list),
+    ] = ()
+    """Debian and Ubuntu packages that the build needs."""
+    commands: Words = ()
+    """Programs that must be on PATH and that apt does not supply."""
+
+
+class Devices(Section):
+    variable: VariableName
+    """Set for each worker to the devices that it may use, joined by commas."""
+    pool: Annotated[Words, Field(min_length=1)]
+    per_worker: int = Field(default=1, ge=1)
+
+
+class Suite(Section):
+    kind: Annotated[
+        Literal["pytest", "absltest", "regrtest", "bazel", "command"], BeforeValidator(_lower)
+    ] = "pytest"
+    requires: Requirements | None = None
+    """Test requirements. Without this key a project's own are found in its packaging files."""
+    tests: Words = ()
+    """The default selection. Tests named on the command line replace it."""
+    args: Words = ()
+    """Arguments that are always passed."""
+    command: Words = ()
+    """The program and its arguments, for the kind `command`."""
+    directory: Annotated[Literal["source", "empty"] | None, BeforeValidator(_lower)] = None
+    """Where tests run: a copy of the source (the default for a project) or an empty folder."""
+    files: str | None = None
+    """A folder of tests beside the recipe. Tests run in a copy of it."""
+    env: dict[VariableName, str] = {}
+    sanitizer_options: dict[VariableName, str] = {}
+    """Additions to TSAN_OPTIONS."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds per test, unless `--timeout` is given."""
+    stack_mib: int | None = Field(default=None, ge=1, le=1024)
+    """The stack limit of test processes."""
+    weights: dict[str, Annotated[int, Field(ge=1)]] = {}
+    """Slots that a test takes, by a glob on its id. For tests that start their own threads."""
+    devices: Devices | None = None
+
+
+class Recipe(Section):
+    format: int = Field(default=1, ge=1, le=1)
+    """The version of this schema."""
+    name: Name
+    about: str = ""
+    version: str | dict[str, str] | None = None
+    """The version to build, or one per Python series such as "3.13"."""
+    source: Source = Source()
+    """By default the recipe's own folder."""
+    needs: Names = ()
+    """Recipes to build first: shipped ones, or NAME.yaml beside this one. cpython is implied."""
+    system: System = System()
+    build: Build = Build()
+    options: dict[str, Option] = {}
+    """Choices about the build, set with `--option RECIPE.NAME=VALUE`."""
+    configure: dict[str, str] = {}
+    """Options of other recipes, such as `numpy.simd: on`."""
+    suppressions: Words = ()
+    """Suppression files, relative to the recipe."""
+    source_suppressions: Words = ()
+    """Suppression files inside the source, taken from the tree that was built."""
+    suites: dict[str, Suite] = {}
+
+    _file: Path | None = PrivateAttr(default=None)
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    @property
+    def file(self) -> Path | None:
+        """None for a recipe that a plain project implies."""
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        """What the recipe's relative paths start from."""
+        return self._folder
+
+    def located(self, folder: Path, file: Path | None = None) -> Self:
+        placed = self.model_copy()
+        placed._folder, placed._file = folder, file
+        return placed

@@ -1,0 +1,1 @@
+"""Selects, shards and schedules tests, and records what happens in a run folder."""

@@ -1,0 +1,1 @@
+"""The sanitizer's options, logs and suppressions."""

@@ -1,0 +1,105 @@
+"""Fixtures for tests that run the real command."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import platformdirs
+import pytest
+
+PROJECTS = Path(__file__).parent / "projects"
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+@dataclass
+class Toolkit:
+    """Runs the command line as a user does."""
+
+    cache: Path
+    cwd: Path
+
+    command = (sys.executable, "-m", "ci_toolkit")
+
+    def variables(self, env=None):
+        # The tests' own CI must not look like the CI of the runs that they start.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GITHUB_")}
+        return {**inherited, "CI_TOOLKIT_CACHE_DIR": str(self.cache), **(env or {})}
+
+    def __call__(self, *args, cwd=None, env=None, input=None, expect=None):
+        done = subprocess.run(
+            [*self.command, *map(str, args)],
+            cwd=cwd or self.cwd,
+            env=self.variables(env),
+            input=input or "",
+            capture_output=True,
+            text=True,
+            timeout=3600,
+        )
+        result = Result(done.returncode, done.stdout, done.stderr)
+        # A test's own traceback may be shown; one through the toolkit's entry point may not.
+        assert "ci_toolkit/cli/main.py" not in result.stderr, result.output
+        assert expect is None or result.code == expect, result.output
+        return result
+
+    def start(self, *args, cwd=None, env=None):
+        return subprocess.Popen(
+            [*self.command, *map(str, args)],
+            cwd=cwd or self.cwd,
+            env=self.variables(env),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+
+@pytest.fixture(scope="session")
+def shared_cache():
+    """The toolkit's own cache with an instrumented CPython in it, kept between runs."""
+    cache = Path(os.environ.get("CI_TOOLKIT_CACHE_DIR") or platformdirs.user_cache_path("ci-toolkit"))
+    Toolkit(cache, PROJECTS)("build-tsan", "cpython", expect=0)
+    return cache
+
+
+@pytest.fixture
+def toolkit(shared_cache, tmp_path):
+    """For `e2e` tests."""
+    return Toolkit(shared_cache, tmp_path)
+
+
+@pytest.fixture
+def cold_toolkit(tmp_path):
+    """With an empty cache, for commands that build nothing and for tests of the cache itself."""
+    return Toolkit(tmp_path / "cache", tmp_path)
+
+
+@pytest.fixture
+def copy_project(tmp_path):
+    """Copies a folder of tests/projects to where a test may change it."""
+
+    def copy(name, to=None):
+        return Path(shutil.copytree(PROJECTS / name, to or tmp_path / Path(name).name))
+
+    return copy
