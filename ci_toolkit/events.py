@@ -96,6 +96,7 @@ class Problem(Record):
     event: Literal["problem"] = "problem"
     message: str
     detail: str = ""
+    only_if_in_all_shards: bool = False  # counts when every shard of the run has this message
 
 
 class Note(Record):

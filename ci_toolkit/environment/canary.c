@@ -1,4 +1,5 @@
-/* The planted race. Two Python threads that each call collide() once must give one report. */
+/* The planted race, and the two calls into the sanitizer's runtime that test processes need.
+ * Two Python threads that each call collide() once must give one report. */
 #include <Python.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -30,7 +31,30 @@ static PyObject *ci_toolkit_planted_race(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"collide", ci_toolkit_planted_race, METH_NOARGS, NULL}, {NULL}};
+/* Weak, so that the module also loads in an interpreter without the runtime. */
+void __tsan_flush_memory(void) __attribute__((weak));
+void __sanitizer_set_report_path(const char *prefix) __attribute__((weak));
+
+/* The runtime stops watching an address once it has raced, until its records are cleared. */
+static PyObject *forget_accesses(PyObject *module, PyObject *unused) {
+    if (__tsan_flush_memory) __tsan_flush_memory();
+    Py_RETURN_NONE;
+}
+
+static PyObject *report_to(PyObject *module, PyObject *prefix) {
+    PyObject *encoded;
+    if (!PyUnicode_FSConverter(prefix, &encoded)) return NULL;
+    if (__sanitizer_set_report_path) __sanitizer_set_report_path(PyBytes_AS_STRING(encoded));
+    Py_DECREF(encoded);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"collide", ci_toolkit_planted_race, METH_NOARGS, NULL},
+    {"forget_accesses", forget_accesses, METH_NOARGS, NULL},
+    {"report_to", report_to, METH_O, NULL},
+    {NULL},
+};
 static PyModuleDef_Slot slots[] = {{Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0, NULL}};
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "_ci_toolkit_canary", .m_methods = methods, .m_slots = slots};
