@@ -1,0 +1,126 @@
+"""Reads one line of a stack, in any runtime's format, and says whose code it is."""
+
+import re
+from functools import lru_cache
+
+from ci_toolkit.sanitizer.model import Frame, Origin
+from ci_toolkit.sanitizer.names import (
+    INTERPRETER_UNIT,
+    function_name,
+    is_shared_library,
+    unit_name,
+)
+
+_NO_NAME = ("<null>", "??")
+_MODULE_END = re.compile(r"(?::(?:x86_64h?|arm64e?))?\+(0x[0-9a-fA-F]{1,16})\)$")
+_UNKNOWN_MODULE = re.compile(r"\((?:<unknown module>|0x[0-9a-f]{1,16})\)$")
+_POSITION = re.compile(r":(\d{1,9})(?::\d{1,9})?$")
+_PATH_START = re.compile(r" (?=/|\.\.?/|[A-Za-z]:[\\/])")
+_PLAIN_CALL = re.compile(r"(?!operator )[\w.$]+ [^()<>]+")
+
+_RUNTIME_UNIT = re.compile(r"lib(?:[talm]|ub|hwa)san$|libclang_rt\.")
+_RUNTIME_FILE = re.compile(
+    r"compiler-rt/|libsanitizer/|(?:^|/)(?:[talm]san|ubsan|sanitizer)_"
+    r"(?:interceptors|interface|rtl|new_delete|malloc|common|allocator|mman|handlers)[\w.]*$"
+)
+_RUNTIME_FUNCTION = re.compile(r"__(?:[talm]san|ubsan|sanitizer|_?interceptor)(?:_|::)")
+# clang links its runtime into the program, where only the name gives an interceptor away.
+_INTERCEPTOR = re.compile(
+    r"operator (?:new|delete)(?:\[\])?|(?:pthread|sem|epoll|__cxa_guard|__isoc\d\d)_\w+"
+    r"|(?:m|c|re|v|pv|aligned_)alloc|reallocarray|c?free|(?:posix_)?memalign|m(?:un)?map(?:64)?"
+    r"|mem(?:cpy|move|set|r?chr|cmp|mem)|b(?:cmp|zero|copy)|qsort(?:_r)?|bsearch"
+    r"|(?:str|wcs)(?:n?(?:len|cpy|cat|cmp|casecmp|dup)|r?chr|chrnul|str|c?spn|pbrk|tok|error|xfrm)"
+    r"|p?(?:read|write)v?(?:64)?|f?(?:open|close)(?:64)?|f(?:read|write|flush|puts|gets)|puts"
+    r"|v?(?:s|sn|f|as)?printf|v?[sf]?scanf|pipe2?|dup[23]?|socket(?:pair)?|accept4?|connect"
+    r"|(?:send|recv)(?:to|from|msg)?|[fl]?stat(?:64)?|p?poll|(?:local|gm|mk|c|asc)?time(?:_r)?"
+    r"|(?:u|nano)?sleep|signal|sigaction|raise|kill|abort|fork|dl(?:open|close)|setlocale"
+)
+_SYSTEM_UNIT = re.compile(
+    r"(?:lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|unwind|atomic)"
+    r"(?:[-.][\d.]+)?|ld(?:-[\w.-]+)?|linux-vdso|\[vdso\]|libsystem_\w+|libdyld)"
+)
+# AddressSanitizer names no module once it knows the file.
+_SYSTEM_FILE = re.compile(r"(?:^|/)(?:sysdeps|csu|nptl|libio|stdio-common|libstdc\+\+-v3)/")
+_INTERPRETER_FILE = re.compile(
+    r"(?:^|(?:^\.|/\.|\.\.|cpython[\w.-]*|Python-3[\w.]*)/)"
+    r"(?:Objects|Python|Modules|Parser|Programs|Include)/"
+)
+_INTERPRETER_HEADER = re.compile(r"/include/python3\.\d+\w*/")
+
+
+@lru_cache(maxsize=32768)
+def parse_frame(text: str, *, has_address: bool = False) -> Frame | None:
+    """The frame in what follows `#N ` and the address, or None if that is other output."""
+    text = text.partition(" (BuildId: ")[0].strip()
+    module = offset = ""
+    if found := _MODULE_END.search(text, max(len(text) - 40, 0)):
+        text, module = _split_module(text[: found.start()])
+        offset = found[1]
+    elif found := _UNKNOWN_MODULE.search(text, max(len(text) - 40, 0)):
+        text = text[: found.start()].rstrip()
+    function, file, line = _split_source(text)
+    if not found and not (has_address and file):
+        return None
+    return make_frame(function, file, line, module, offset)
+
+
+def make_frame(function: str, file: str, line: int, module: str = "", offset: str = "") -> Frame:
+    function = "" if function in _NO_NAME else function
+    name, unit = function_name(function), unit_name(module)
+    origin = _origin(name, file, module, unit)
+    return Frame(function, file, line, module, offset, name, unit, origin)
+
+
+def split_position(place: str) -> tuple[str, int]:
+    """The file and the line of `zoo.c:34:36`."""
+    found = _POSITION.search(place, max(len(place) - 20, 0))
+    file, line = (place[: found.start()], int(found[1])) if found else (place, 0)
+    return ("", 0) if file in _NO_NAME else (file, line)
+
+
+def _split_module(text: str) -> tuple[str, str]:
+    # A folder's name may hold brackets too, so a path's own start is the better sign.
+    start = text.rfind("(/")
+    if start < 0 or (start > 0 and text[start - 1] != " "):
+        start = text.rfind("(")
+    return text[: max(start, 0)].rstrip(), text[start + 1 :]
+
+
+def _split_source(text: str) -> tuple[str, str, int]:
+    """Function, file and line. Either name may hold spaces, and the file may be missing."""
+    if found := _PATH_START.search(text):
+        function, place = text[: found.start()], text[found.end() :]
+    elif _PLAIN_CALL.fullmatch(text):
+        function, _, place = text.partition(" ")
+    else:
+        function, _, place = text.rpartition(" ")
+        is_file = place in _NO_NAME or ("." in place and place[-1] not in ")>]")
+        if not function or not is_file:
+            return text, "", 0
+    return function, *split_position(place)
+
+
+def _origin(name: str, file: str, module: str, unit: str) -> Origin:
+    if _RUNTIME_FUNCTION.match(name) or _RUNTIME_UNIT.match(unit) or _RUNTIME_FILE.search(file):
+        return "runtime"
+    if _SYSTEM_UNIT.fullmatch(unit) or name == "_start":
+        return "system"
+    if not file and _INTERCEPTOR.fullmatch(name) and not is_shared_library(module):
+        return "runtime"
+    if not module and _SYSTEM_FILE.search(file):
+        return "system"
+    if unit == INTERPRETER_UNIT or is_interpreter_header(file):
+        return "interpreter"
+    return "interpreter" if not module and _INTERPRETER_FILE.search(file) else "code"
+
+
+def is_interpreter_header(file: str) -> bool:
+    """Whether a frame is one of `Python.h`'s inline functions, which any module may hold."""
+    if _INTERPRETER_HEADER.search(file):
+        return True
+    return "Include/" in file and _INTERPRETER_FILE.search(file) is not None
+
+
+def is_interpreter_source(file: str) -> bool:
+    """Also true for the standard library's extension modules."""
+    return _INTERPRETER_FILE.search(file) is not None

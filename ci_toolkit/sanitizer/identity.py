@@ -1,0 +1,124 @@
+"""Which frames tell one fault from another, and the id that they give it."""
+
+import hashlib
+import re
+from functools import lru_cache
+
+from ci_toolkit.sanitizer.frames import is_interpreter_header
+from ci_toolkit.sanitizer.model import Frame, Report, Stack
+from ci_toolkit.sanitizer.names import base_name, is_shared_library
+
+ID_LENGTH = 12
+UNKNOWN = "<unknown>"
+
+# Reference counts, atomics, allocators and locks: never the fault, whoever calls them.
+_PLUMBING = re.compile(
+    r"_?Py_(?:X?(?:INC|DEC)REF|X?NewRef|IncRef|DecRef|Dealloc|atomic_|TYPE|SIZE|REFCNT|SET_|IS_TYPE"
+    r"|IsImmortal|IsOwnedBy|TryInc|Merge|NewReference)|_?PyMem_|_?PyObject_(?:Mi)?(?:Malloc|Calloc"
+    r"|Realloc|Free|GC_Del)|_?PyMutex_|_?PyThread_(?:acquire|release|free)_lock|_?PySemaphore_"
+    r"|_?PyParkingLot_|_?mi_"
+)
+_API = re.compile(r"_?Py(?!Eval_)[A-Z_]")
+# Parts of the interpreter that only read, write or free what their caller hands them.
+_ON_BEHALF = re.compile(
+    r"\w+_dealloc$|\w*(?:ascii|utf8)_decode|unicode_decode_|find_first_nonascii"
+)
+_ON_BEHALF_FILES = ("getargs.c", "modsupport.c", "mysnprintf.c")
+_TOOLBOX = re.compile(
+    r"<?(?:std|core|alloc|__gnu_cxx|pybind11|nanobind|pyo3|pyo3_ffi)::|__Pyx_|__gthread_"
+    r"|operator (?:new|delete)"
+)
+_SYSTEM_HEADER = re.compile(r"/include/(?:[\w-]+/)?(?:c\+\+|bits)/|/lib/(?:clang|gcc)/|^/rustc/")
+_NAMELESS_CALLEES = 3
+
+
+def telling_frame(stack: Stack) -> Frame | None:
+    """The first frame that says which fault this is, and not merely how memory was touched.
+
+    A general-purpose function (`PyList_SetItem`, `std::vector::push_back`) stands for the code
+    that called it. Where only the interpreter did, the function itself is the best there is.
+    """
+    frames = own_frames(stack)
+    first = None
+    for depth, frame in enumerate(frames):
+        if _is_plumbing(frame):
+            continue
+        first = first or frame
+        nameless = not frame.name and frame.origin == "interpreter" and depth < _NAMELESS_CALLEES
+        if not nameless and not _is_general(frame):
+            return frame if frame.origin == "code" else first
+    return first or next(iter(frames or stack.frames), None)
+
+
+def own_frames(stack: Stack) -> tuple[Frame, ...]:
+    """The stack from its first frame that is neither the runtime's nor a system library's."""
+    frames = stack.frames
+    for index, frame in enumerate(frames):
+        if frame.origin in ("runtime", "system"):
+            continue
+        if index == 0 and not frame.file and _is_unlisted_interceptor(frame, frames):
+            continue
+        return frames[index:]
+    return ()
+
+
+def _is_unlisted_interceptor(top: Frame, frames: tuple[Frame, ...]) -> bool:
+    """In a program with debug information, what has none was linked in with the runtime."""
+    if not top.name or is_shared_library(top.module):
+        return False
+    return any(frame.line and frame.module == top.module for frame in frames)
+
+
+@lru_cache(maxsize=8192)
+def _is_plumbing(frame: Frame) -> bool:
+    if frame.origin in ("runtime", "system") or _PLUMBING.match(frame.name):
+        return True
+    return is_interpreter_header(frame.file)
+
+
+@lru_cache(maxsize=8192)
+def _is_general(frame: Frame) -> bool:
+    if _TOOLBOX.match(frame.name) or _SYSTEM_HEADER.search(frame.file):
+        return True
+    if frame.origin != "interpreter":
+        return frame.file.endswith(".h") and _API.match(frame.name) is not None
+    if _API.match(frame.name) or _ON_BEHALF.match(frame.name):
+        return True
+    return frame.file.endswith(_ON_BEHALF_FILES) or "/stringlib/" in frame.file
+
+
+def label(frame: Frame | None) -> str:
+    """A frame's function, or the best that a log without symbols gives."""
+    if frame is None:
+        return UNKNOWN
+    if frame.name:
+        return frame.name
+    if frame.offset:
+        return f"{base_name(frame.module)}+{frame.offset}"
+    return f"{base_name(frame.file)}:{frame.line}" if frame.file else UNKNOWN
+
+
+def functions(report: Report) -> tuple[str, ...]:
+    return tuple(label(telling_frame(stack)) for stack in report.accesses)
+
+
+def finding_id(report: Report) -> str:
+    return _digest(report.kind, tuple(sorted(map(_pair, report.accesses))))
+
+
+def _pair(stack: Stack) -> tuple[str, str]:
+    frame = telling_frame(stack)
+    if frame is None:
+        return "", UNKNOWN
+    if frame.name:
+        return frame.unit, frame.name
+    if frame is stack.frames[0] and frame.offset and not is_shared_library(frame.module):
+        # Without symbols, the top frame of a program may be an interceptor that many faults share.
+        return frame.unit, " ".join(map(label, stack.frames[:2]))
+    return frame.unit, label(frame)
+
+
+@lru_cache(maxsize=4096)
+def _digest(kind: str, pairs: tuple[tuple[str, str], ...]) -> str:
+    text = "\n".join([kind, *(f"{unit}\t{name}" for unit, name in pairs)])
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:ID_LENGTH]

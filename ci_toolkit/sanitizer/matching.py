@@ -1,0 +1,74 @@
+"""Decides, as ThreadSanitizer's runtime does, whether a rule hides a report."""
+
+from collections.abc import Iterator, Sequence
+
+from ci_toolkit.runfolder import RuleRecord
+from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report
+
+
+def template_matches(template: str, text: str) -> bool:
+    """The runtime takes the first place where each piece fits and never tries a later one."""
+    if not text:
+        return False
+    anchored = template.startswith("^")
+    body, dollar, _ = template.removeprefix("^").partition("$")
+    position = 0
+    for index, piece in enumerate(body.split("*")):
+        found = text.find(piece, position)
+        if found < 0 or (anchored and index == 0 and found != 0):
+            return False
+        position = found + len(piece)
+    return not dollar or body.endswith("*") or position == len(text)
+
+
+def rule_type(kind: str) -> str | None:
+    """The type of rule that applies to a kind of ThreadSanitizer report, if any does."""
+    if kind.startswith(("data race", "heap-use-after-free", "race on")):
+        return "race"
+    if kind.startswith("lock-order-inversion"):
+        return "deadlock"
+    if kind.startswith("signal"):
+        return "signal"
+    if kind == "thread leak":
+        return "thread"
+    return "mutex" if "mutex" in kind else None
+
+
+def matching_rule(report: Report, rules: Sequence[RuleRecord]) -> RuleRecord | None:
+    """The rule that the runtime would credit with hiding the report."""
+    wanted = rule_type(report.kind) if report.tool == THREAD_SANITIZER else None
+    if wanted is None:
+        return None
+    parsed = [(rule, *rule.rule.partition(":")) for rule in rules]
+    for type_name, text in dict.fromkeys(_candidates(report, wanted)):
+        for rule, written_type, _, template in parsed:
+            if written_type == type_name and template_matches(template, text):
+                return rule
+    return None
+
+
+def _candidates(report: Report, type_name: str) -> Iterator[tuple[str, str]]:
+    """What the runtime holds against the rules, in its order.
+
+    Where a thread, a mutex or a heap block came from is printed, but never matched.
+    """
+    for stack in report.stacks:
+        if stack.role not in ("access", "held"):
+            continue
+        for frame in stack.frames:
+            yield from ((type_name, text) for text in _texts(frame))
+        if type_name == "race" and stack.frames:
+            yield from (("race_top", text) for text in _texts(stack.frames[0]))
+    if report.variable:
+        name, module = report.variable
+        yield type_name, name
+        yield type_name, _as_path(module)
+
+
+def _texts(frame: Frame) -> tuple[str, str, str]:
+    return frame.function, frame.file, _as_path(frame.module)
+
+
+def _as_path(module: str) -> str:
+    """The runtime matches a module's whole path, and prints only its last part."""
+    return f"/{module}" if module and "/" not in module else module

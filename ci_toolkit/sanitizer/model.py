@@ -1,0 +1,72 @@
+"""What a sanitizer's log holds, once it is parsed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+THREAD_SANITIZER = "ThreadSanitizer"
+CRASH_KINDS = frozenset(
+    {"SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP", "stack-overflow", "UNKNOWN SIGNAL"}
+)
+
+# `code` is everybody else's: the project's, or a library's.
+Origin = Literal["runtime", "system", "interpreter", "code"]
+
+# The `access` stacks are the fault itself. The others say where its parts came from.
+Role = Literal["access", "held", "memory", "mutex", "thread", "other"]
+
+
+class Frame(NamedTuple):
+    """One line of a stack. What the log does not give is empty or zero."""
+
+    function: str
+    file: str
+    line: int
+    module: str
+    offset: str
+    name: str  # the function, in the spelling that all compilers and builds share
+    unit: str  # the module, without its folder, version and ABI tag
+    origin: Origin
+
+
+class Stack(NamedTuple):
+    role: Role
+    title: str
+    frames: tuple[Frame, ...]
+    restored: bool = True  # False when the runtime's history no longer held it
+
+
+@dataclass(slots=True)
+class Report:
+    tool: str
+    kind: str
+    stacks: tuple[Stack, ...]
+    lines: tuple[str, ...] = ()  # the runtime's own, without prefixes and indentation
+    pid: int | None = None
+    complete: bool = True
+    memory: str = ""  # the runtime's sentence on what was accessed
+    variable: tuple[str, str] | None = None  # a global's name and module
+
+    @property
+    def is_crash(self) -> bool:
+        return self.kind in CRASH_KINDS
+
+    @property
+    def accesses(self) -> list[Stack]:
+        return [stack for stack in self.stacks if stack.role == "access"]
+
+    @property
+    def frames(self) -> Iterator[Frame]:
+        return (frame for stack in self.stacks for frame in stack.frames)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(f"    {line}" if line[:1] in "#[" else line for line in self.lines)
+
+
+@dataclass
+class ParsedLog:
+    reports: list[Report] = field(default_factory=list)
+    fatal_errors: list[str] = field(default_factory=list)
+    hits: dict[str, int] = field(default_factory=dict)  # by suppression rule
+    notes: list[str] = field(default_factory=list)  # on what was clipped

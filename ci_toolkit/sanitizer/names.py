@@ -1,0 +1,78 @@
+"""Reduces the names of functions and modules to what stays the same from build to build."""
+
+import re
+from functools import lru_cache
+
+INTERPRETER_UNIT = "python"
+
+_INTERPRETER = re.compile(r"(?:lib)?python(?:\d[\d.]*[tdm]*)?(?:-dbg|-nogil|\.exe)?", re.IGNORECASE)
+_LIBRARY_SUFFIX = re.compile(
+    r"(?:\.cpython-\d[\w-]{0,80}|\.cp\d[\w-]{0,80}|\.abi\dt?|-[0-9a-f]{8}(?:\.\d{1,6}){0,4})?"
+    r"\.(?:so(?:\.[\d.]{1,40})?|dylib|pyd|dll)$"
+)
+
+_CLONE = re.compile(
+    r" \[clone [^\]]{1,80}\]| \(\.[\w.]{1,120}\)|\[abi:\w{1,40}\]|\(anonymous namespace\)::"
+    r"|\.(?:isra|constprop|part|cold|llvm|lto_priv|__uniq|localalias|specialized)(?:\.\d+)*\b"
+    r"|::h[0-9a-f]{16}\b|\[[0-9a-f]{8,16}\]"
+)
+_LAMBDA = re.compile(r"\$_(?P<local>\d{1,6})|'lambda(?P<inline>\d{0,6})'")
+_OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]| ?[-+*/%^&|~!=<>,]{1,3}| (?:new|delete)(?:\[\])?)")
+_BRACKET = re.compile(r"([<>()])")
+_QUALIFIER = re.compile(r" (?:const|volatile)\b| &&?(?=::|$)")
+
+
+def base_name(path: str) -> str:
+    return path.rpartition("/")[2].rpartition("\\")[2]
+
+
+def is_shared_library(module: str) -> bool:
+    return _LIBRARY_SUFFIX.search(module) is not None
+
+
+@lru_cache(maxsize=4096)
+def unit_name(module: str) -> str:
+    """`zoo` for `/site/zoo.cpython-313t-x86_64-linux-gnu.so`, `python` for any interpreter."""
+    name = _LIBRARY_SUFFIX.sub("", base_name(module))
+    return INTERPRETER_UNIT if _INTERPRETER.fullmatch(name) else name
+
+
+def function_name(function: str) -> str:
+    """`shop::Till::add` for `void shop::Till<long>::add(long const&) [clone .isra.0]`.
+
+    gcc prints no parameters for a static function, and the two compilers spell types differently,
+    so parameters, template arguments and return types are all left out.
+    """
+    if function.isidentifier():
+        return function
+    name = _LAMBDA.sub(_numbered_lambda, _CLONE.sub("", function))
+    if name.startswith("<"):  # Rust's `<Type as Trait>::method` is nothing without its brackets
+        return name
+    # An operator's own brackets and spaces must survive.
+    operators = _OPERATOR.findall(name)
+    bare = _QUALIFIER.sub("", _outside_brackets(_OPERATOR.sub("\0", name)))
+    words = bare.replace("operator ", "operator\1").split()
+    if not words:
+        return name
+    bare = words[-1].replace("\1", " ")
+    return bare.replace("\0", operators[0]) if operators else bare
+
+
+def _numbered_lambda(found: re.Match[str]) -> str:
+    """clang counts lambdas in two ways of its own; this is gcc's."""
+    if found["local"] is not None:
+        return f"{{lambda#{int(found['local']) + 1}}}"
+    return f"{{lambda#{int(found['inline']) + 2 if found['inline'] else 1}}}"
+
+
+def _outside_brackets(text: str) -> str:
+    kept = []
+    depth = 0
+    for piece in _BRACKET.split(text):
+        if piece in ("<", "("):
+            depth += 1
+        elif piece in (">", ")"):
+            depth = max(depth - 1, 0)
+        elif depth == 0:
+            kept.append(piece)
+    return "".join(kept)

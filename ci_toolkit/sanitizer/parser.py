@@ -1,0 +1,285 @@
+"""Finds the sanitizers' reports, fatal errors and suppression counts in any text."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ci_toolkit.sanitizer.draft import (
+    LEAK_SANITIZER,
+    MAX_FRAMES,
+    MAX_GAP_LINES,
+    MAX_STACKS,
+    Draft,
+    KnownLines,
+)
+from ci_toolkit.sanitizer.frames import make_frame, parse_frame, split_position
+from ci_toolkit.sanitizer.model import CRASH_KINDS, THREAD_SANITIZER, Frame, ParsedLog, Report
+
+MAX_LINE_CHARACTERS = 32_768
+MAX_FATAL_ERRORS = 20
+UB_SANITIZER = "UndefinedBehaviorSanitizer"
+
+_MAX_OPEN_REPORTS = 32
+_LINES_REMEMBERED = 1_000
+_MAX_SUMMARIES = 20_000
+
+# Colours and other terminal sequences; `gh run view --log` spells their escape as `^[`.
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_SPELT_ESCAPE = re.compile(r"(?:\^\[|\ufffd|\u241b)\[[0-9;]{0,40}m")
+
+_TOOL = r"(?P<tool>(?:Thread|(?:HW)?Address|Leak|Memory|UndefinedBehavior)Sanitizer)"
+_HEADING = re.compile(rf"(?P<level>WARNING|ERROR|SUMMARY): {_TOOL}: ?(?P<rest>.*)")
+_PID_AFTER = re.compile(r" ?\(pid=(\d{1,10})?")
+_PID_BEFORE = re.compile(r"==(\d{1,10})== ?$")
+_FATAL = re.compile(
+    rf"(?:FATAL: |ERROR: )?{_TOOL}(?::? CHECK failed|: ?(?:failed to |can't |unsupported |"
+    r"starting new threads after|nested bug|unexpected memory|internal |out of memory|"
+    r"allocator is out of memory|Thread limit|hard rss limit)| failed to | \w+\(\) failed|"
+    r" has encountered a fatal error)|FATAL: \w{1,30}Sanitizer"
+)
+_HARMLESS = ("memory layout is incompatible", "unexpected memory mapping", "failed to ")
+_UNDEFINED = re.compile(r"(?::\d{1,9}|\+0x[0-9a-f]{1,16}\)|<unknown>): runtime error: ")
+_VALUES = re.compile(r" ?\(aka '[^']*'\)|'[^']*'|(?<!\w)-?(?:0x[0-9a-f]+|\d[\d.e+]*)")
+_MATCHED = re.compile(r"ThreadSanitizer: Matched (\d{1,18}) suppressions")
+_HIT = re.compile(
+    r"(?<!\d)(\d{1,18}) ((?:race|race_top|mutex|thread|signal|called_from_lib|deadlock):.*)"
+)
+_SUMMARY_PLACE = re.compile(r" (?=\(?/|\.\.?/|\S+:\d|\(\S+\+0x)")
+_CLOCK = re.compile(r"\d[\d/-]*[T ]?\d*:\d\d[\d:.,]*Z?|\d+\.\d+")
+
+
+class LogParser:
+    """Reads one log piece by piece, in memory that does not grow with it."""
+
+    def __init__(self, known: KnownLines | None = None) -> None:
+        self.fatal_errors: list[str] = []
+        self.hits: Counter[str] = Counter()
+        self.notes: list[str] = []
+        self._known = known or KnownLines()
+        self._drafts: list[Draft] = []  # several, when jobs with their own prefixes share a log
+        self._done: list[Report] = []
+        self._before: deque[str] = deque(maxlen=_LINES_REMEMBERED)
+        self._summaries: set[int] = set()
+        self._hits_due = 0
+        self._hits_patience = 0
+
+    def parse(self, pieces: Iterable[str]) -> Iterator[Report]:
+        """Pieces may end anywhere, also in the middle of a line."""
+        partial = ""
+        for piece in pieces:
+            if "\r" in piece:
+                piece = piece.replace("\r\n", "\n").replace("\r", "\n")
+            text, _, partial = (partial + piece).rpartition("\n")
+            if len(partial) > 2 * MAX_LINE_CHARACTERS:
+                partial = self._clip(partial)
+            self._read(text)
+            yield from self._done
+            self._done.clear()
+        self._read(partial)
+        for draft in list(self._drafts):
+            self._close(draft, complete=draft.rules > 0)
+        yield from self._done
+        self._done.clear()
+
+    def _read(self, text: str) -> None:
+        if "\x1b" in text:
+            text = _ESCAPE.sub("", text)
+        elif "[0m" in text:
+            text = _SPELT_ESCAPE.sub("", text)
+        if not text.isascii():
+            text = text.replace("\xa0", " ")
+        split = text.split("\n")
+        if max(map(len, split)) > MAX_LINE_CHARACTERS:
+            split = [self._clip(line) for line in split]
+        lines = iter(split)
+        while (line := self._next_heading(lines)) is not None:
+            self._interpret(line)
+
+    def _clip(self, line: str) -> str:
+        """Keeps both ends: a heading may follow a long run of progress marks."""
+        if len(line) <= MAX_LINE_CHARACTERS:
+            return line
+        self._note(f"Lines longer than {MAX_LINE_CHARACTERS:,} characters were clipped.")
+        half = MAX_LINE_CHARACTERS // 2
+        return line[:half] + line[-half:]
+
+    def _note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    def _next_heading(self, lines: Iterator[str]) -> str | None:
+        """Hands lines to whoever reads them, up to one that changes what is being read."""
+        if len(self._drafts) == 1 and not self._hits_due:
+            return self._drafts[0].read(lines)
+        for line in lines:
+            if "Sanitizer" in line and "#" not in line:
+                return line
+            if self._hits_due and self._count_hit(line):
+                continue
+            if self._drafts:
+                if self._draft_for(line).read((line,)) is not None:
+                    return line
+            elif "Sanitizer" in line or "runtime error: " in line:
+                return line
+            else:
+                self._before.append(line)
+        return None
+
+    def _draft_for(self, line: str) -> Draft:
+        if len(self._drafts) == 1:
+            return self._drafts[0]
+        start = _CLOCK.sub("", line[:300])
+        fitting = [draft for draft in self._drafts if start.startswith(_job(draft.prefix))]
+        return max(reversed(fitting), key=lambda d: len(_job(d.prefix)), default=self._drafts[-1])
+
+    def _interpret(self, line: str) -> None:
+        heading = _HEADING.search(line)
+        if heading and heading["level"] == "SUMMARY":
+            self._read_summary(line, heading)
+        elif heading and heading["level"] == "WARNING":
+            self._read_warning(line, heading)
+        elif fatal := _FATAL.search(line):
+            self._add_fatal_error(line[fatal.start() :])
+        elif heading:
+            self._read_error(line, heading)
+        elif matched := _MATCHED.search(line):
+            self._hits_due, self._hits_patience = int(matched[1]), MAX_GAP_LINES
+        elif undefined := _UNDEFINED.search(line):
+            self._read_undefined(line, undefined)
+        for draft in [draft for draft in self._drafts if draft.gap > MAX_GAP_LINES]:
+            self._close(draft, complete=draft.rules > 0)
+
+    def _read_warning(self, line: str, heading: re.Match[str]) -> None:
+        kind = heading["rest"].strip()
+        pid = _PID_AFTER.search(kind)
+        # Without a pid this may be a script that looks for reports, or a remark of the runtime's.
+        quoted = line[: heading.start()].endswith(("'", '"', "`"))
+        if pid is None and (quoted or kind.startswith(_HARMLESS)):
+            return
+        draft = self._open(line, heading, kind[: pid.start()] if pid else kind)
+        if pid and pid[1]:
+            draft.pid = int(pid[1])
+
+    def _read_error(self, line: str, heading: re.Match[str]) -> None:
+        rest = heading["rest"].removeprefix("attempting ").strip()
+        kind = "UNKNOWN SIGNAL" if rest.startswith("UNKNOWN SIGNAL") else rest.split(" ")[0]
+        if heading["tool"] == THREAD_SANITIZER and kind not in CRASH_KINDS:
+            self._add_fatal_error(heading[0])
+        elif not line[: heading.start()].endswith(("'", '"', "`")):
+            self._open(line, heading, rest if kind == "detected" else kind.rstrip(":"))
+
+    def _read_undefined(self, line: str, found: re.Match[str]) -> None:
+        end = found.end() - len(": runtime error: ")
+        start = line.rfind(" ", 0, end) + 1
+        place = line[start:end]
+        kind = _VALUES.sub(_placeholder, line[found.end() :][:300].partition(": ")[0]).strip()
+        draft = self._begin(Draft(UB_SANITIZER, kind, line[start:], line[:start], self._known))
+        draft.fallback = parse_frame(place) or make_frame("", *split_position(place))
+
+    def _open(self, line: str, heading: re.Match[str], kind: str) -> Draft:
+        prefix = line[: heading.start()]
+        pid = _PID_BEFORE.search(prefix[-16:]) if prefix else None
+        if pid:
+            prefix = prefix[: -len(pid[0])]
+        kind = kind[:200] or "unknown"
+        draft = Draft(heading["tool"], kind, heading[0].rstrip(), prefix, self._known)
+        draft.pid = int(pid[1]) if pid else None
+        return self._begin(draft)
+
+    def _begin(self, new: Draft) -> Draft:
+        for draft in list(self._drafts):
+            crowded = len(self._drafts) >= _MAX_OPEN_REPORTS
+            if crowded or draft.tool == UB_SANITIZER or _same_job(draft.prefix, new.prefix):
+                # One line of `=` only opens the new report; a second one closed the old.
+                self._close(draft, complete=draft.rules > 1)
+        self._drafts.append(new)
+        return new
+
+    def _read_summary(self, line: str, heading: re.Match[str]) -> None:
+        summary = heading[0].rstrip()
+        if self._drafts:
+            draft = self._draft_for(line)
+            draft.lines.append(summary)
+            # The summary has AddressSanitizer's short name for what its heading spells out.
+            if draft.tool == heading["tool"] and draft.tool.endswith("AddressSanitizer"):
+                draft.kind = heading["rest"].split(" ")[0][:200] or draft.kind
+            self._close(draft, complete=True)
+        elif hash(summary) not in self._summaries and not self.fatal_errors:
+            self._recover(line, heading)
+        if len(self._summaries) < _MAX_SUMMARIES:
+            self._summaries.add(hash(summary))
+
+    def _recover(self, line: str, heading: re.Match[str]) -> None:
+        """Makes a report of a summary whose heading is lost, and of the lines before it."""
+        tool, rest, prefix = heading["tool"], heading["rest"].strip(), line[: heading.start()]
+        if prefix.endswith(("'", '"', "`")):
+            return
+        kind, *place = _SUMMARY_PLACE.split(rest[:2000], maxsplit=1)
+        if " leaked in " in rest:
+            tool, kind = LEAK_SANITIZER, "detected memory leaks"
+        draft = Draft(tool, kind[:200] or "unknown", "(the start is missing)", prefix, self._known)
+        before = iter(self._before)
+        while draft.read(before) is not None:
+            pass
+        draft.fallback = _summary_frame(place[0]) if place else None
+        draft.lines.append(heading[0].rstrip())
+        self._drafts.append(draft)
+        self._close(draft, complete=False)
+
+    def _close(self, draft: Draft, *, complete: bool) -> None:
+        self._drafts.remove(draft)
+        self._before.clear()
+        if draft.clipped:
+            self._note(
+                f"Reports were clipped to {MAX_STACKS} stacks of {MAX_FRAMES} frames at most."
+            )
+        # gcc's UBSan prints one line and no summary.
+        self._done += draft.finish(complete=complete or draft.tool == UB_SANITIZER)
+
+    def _add_fatal_error(self, text: str) -> None:
+        text = text.strip()[:500]
+        if text not in self.fatal_errors and len(self.fatal_errors) < MAX_FATAL_ERRORS:
+            self.fatal_errors.append(text)
+
+    def _count_hit(self, line: str) -> bool:
+        if found := _HIT.search(line):
+            self.hits[found[2].rstrip()] += int(found[1])
+            self._hits_due = max(self._hits_due - int(found[1]), 0)
+            return True
+        self._hits_patience -= 1
+        if self._hits_patience <= 0:
+            self._hits_due = 0
+        return False
+
+
+def _job(prefix: str) -> str:
+    """What is left of a line's prefix without its time."""
+    return _CLOCK.sub("", prefix[:300]).rstrip()
+
+
+def _same_job(one: str, other: str) -> bool:
+    # Text without a line end of its own, such as pytest's dots, can follow a prefix.
+    one, other = _job(one), _job(other)
+    return one.startswith(other) or other.startswith(one)
+
+
+def _placeholder(found: re.Match[str]) -> str:
+    return "" if "(aka" in found[0] else "T" if found[0].startswith("'") else "N"
+
+
+def _summary_frame(text: str) -> Frame:
+    place, _, function = text.partition(" in ")
+    frame = parse_frame(f"{function or '<null>'} <null> {place}")
+    return frame or make_frame(function, *split_position(place))
+
+
+def parse_text(text: str) -> ParsedLog:
+    parser = LogParser()
+    reports = list(parser.parse([text]))
+    return ParsedLog(reports, parser.fatal_errors, dict(parser.hits), parser.notes)
+
+
+def parse_file(path: Path) -> ParsedLog:
+    """For a log that the runtime itself wrote. `logfiles` reads those that people hand in."""
+    return parse_text(path.read_bytes().decode(errors="replace"))

@@ -1,0 +1,200 @@
+"""Reads suppression files as people type them, and writes the one file that the runtime takes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ci_toolkit.errors import InputError, nearest
+from ci_toolkit.runfolder import SOURCE_ROOT, RuleRecord
+from ci_toolkit.sanitizer.matching import matching_rule, template_matches
+from ci_toolkit.textfile import read_text
+
+__all__ = ["LoadedRules", "check_file", "load_rules", "matching_rule", "render_rules"]
+
+RULE_TYPES = ("race", "race_top", "mutex", "thread", "signal", "deadlock", "called_from_lib")
+MAX_RULE_CHARACTERS = 4096
+MAX_RULES = 10_000
+
+# gcc names lambdas `{lambda()#1}`, so only a `#` after a space starts a comment.
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//(?:\s|$))")
+_GLUED_COMMENT = re.compile(r"#(?!\d+\})")
+_SECOND_RULE = re.compile(rf"[\s,;](?:{'|'.join(RULE_TYPES)})\s*:(?!:)", re.IGNORECASE)
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u2060")) | {0xA0: " "}
+_QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
+
+# What nearly every stack of a Python process holds, beneath the code that is at fault.
+_INTERPRETER_FRAMES = (
+    "_PyEval_EvalFrameDefault",
+    "_PyEval_EvalFrame",
+    "_PyEval_Vector",
+    "_PyFunction_Vectorcall",
+    "_PyObject_VectorcallTstate",
+    "_PyObject_MakeTpCall",
+    "_PyObject_Call",
+    "_PyVectorcall_Call",
+    "PyObject_Call",
+    "PyObject_Vectorcall",
+    "PyEval_EvalCode",
+    "Py_RunMain",
+    "Py_BytesMain",
+    "pymain_main",
+    "main",
+    "cfunction_call",
+    "cfunction_vectorcall_NOARGS",
+    "cfunction_vectorcall_O",
+    "cfunction_vectorcall_FASTCALL",
+    "cfunction_vectorcall_FASTCALL_KEYWORDS",
+    "method_vectorcall",
+    "context_run",
+    "thread_run",
+    "pythread_wrapper",
+    "/bin/python3.13t",
+    "/bin/python3.14t",
+    "/bin/python3.13",
+    "/bin/python3.14",
+    "/lib/libpython3.13t.so.1.0",
+    "/lib/libpython3.14t.so.1.0",
+    *(
+        f"{SOURCE_ROOT}/cpython/{file}"
+        for file in (
+            "Python/ceval.c",
+            "Python/generated_cases.c.h",
+            "Python/thread_pthread.h",
+            "Objects/call.c",
+            "Objects/methodobject.c",
+            "Objects/classobject.c",
+            "Modules/_threadmodule.c",
+            "Modules/main.c",
+            "Include/internal/pycore_call.h",
+            "Include/internal/pycore_ceval.h",
+        )
+    ),
+)
+
+
+class RuleFile(Protocol):
+    @property
+    def path(self) -> Path: ...
+    @property
+    def label(self) -> str: ...
+    @property
+    def shipped(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class LoadedRules:
+    rules: tuple[RuleRecord, ...]
+    warnings: tuple[str, ...]
+    corrections: tuple[str, ...] = ()  # lines that the runtime itself would refuse or misread
+
+
+def load_rules(files: Iterable[RuleFile]) -> LoadedRules:
+    """All files' rules in order, each once."""
+    loaded = [read_rules(file.path, file.label, shipped=file.shipped) for file in files]
+    rules: dict[str, RuleRecord] = {}
+    for rule in (rule for file in loaded for rule in file.rules):
+        rules.setdefault(rule.rule, rule)
+    return LoadedRules(
+        tuple(rules.values()),
+        tuple(warning for file in loaded for warning in file.warnings),
+        tuple(correction for file in loaded for correction in file.corrections),
+    )
+
+
+def check_file(path: Path) -> None:
+    read_rules(path, str(path))
+
+
+def read_rules(path: Path, label: str, *, shipped: bool = False) -> LoadedRules:
+    rules: dict[str, RuleRecord] = {}
+    warnings, corrections = [], []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        rule = _normalise(line, f"{path}:{number}")
+        if rule is None:
+            continue
+        if len(rules) >= MAX_RULES:
+            raise InputError(f"{path}:{number}: more than the limit of {MAX_RULES:,} rules.")
+        if rule != line.strip(" \t"):
+            corrections.append(f"{label}:{number}: read as {rule}")
+        if rule in rules:
+            corrections.append(f"{label}:{number}: repeats line {rules[rule].line}")
+        elif not shipped and (warning := warning_for(rule)):
+            warnings.append(f"{label}:{number}: {warning}")
+        rules.setdefault(rule, RuleRecord(rule=rule, file=label, line=number, shipped=shipped))
+    return LoadedRules(tuple(rules.values()), tuple(warnings), tuple(corrections))
+
+
+def render_rules(rules: Iterable[RuleRecord]) -> str:
+    return "".join(f"{rule.rule}\n" for rule in rules)
+
+
+def warning_for(rule: str) -> str | None:
+    type_name, _, template = rule.partition(":")
+    if type_name == "called_from_lib":
+        return (
+            f"{rule} also ignores that library's locks, which can add false reports. "
+            "Reports from code that is not instrumented are already marked unverified."
+        )
+    if ".*" in template or "\\" in template or re.search(r"\w\|\w", template):
+        return f"{rule} looks like a regular expression, but only *, ^ and $ are special."
+    if type_name != "race_top":
+        for frame in _INTERPRETER_FRAMES:
+            if template_matches(template, frame):
+                return (
+                    f"{rule} matches the interpreter's own {frame.rpartition('/')[2]}, "
+                    "which is in nearly every stack, so it hides nearly everything."
+                )
+    return None
+
+
+def _normalise(line: str, place: str) -> str | None:
+    """The rule that a line plainly means, or None for a comment or a blank line."""
+    text = _unquoted(_COMMENT.split(line.translate(_INVISIBLE), maxsplit=1)[0].strip())
+    if not text:
+        return None
+    if len(text) > MAX_RULE_CHARACTERS:
+        raise InputError(f"{place}: longer than the limit of {MAX_RULE_CHARACTERS:,} characters.")
+    written_type, colon, template = text.partition(":")
+    if not colon or template.startswith(":"):
+        raise InputError(
+            f"{place}: {text!r} is not a rule.",
+            hint="Write TYPE:PATTERN, such as race:my_function. Comments start with #.",
+        )
+    type_name = written_type.strip().lower().replace("-", "_")
+    if type_name not in RULE_TYPES:
+        raise InputError(
+            f"{place}: {written_type.strip()!r} is not a type of rule.",
+            hint=nearest(type_name, RULE_TYPES),
+        )
+    template = _unquoted(template.strip())
+    _check_template(template, f"{place}: {text!r}")
+    return f"{type_name}:{template}"
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1].strip() if len(text) > 1 and text[0] + text[-1] in _QUOTES else text
+
+
+def _check_template(template: str, what: str) -> None:
+    if template in ("$", "^$"):
+        raise InputError(f"{what} can never match.", hint="Name a function, a file or a module.")
+    # Every module's path holds a slash, and nearly every file's a dot.
+    if not template.strip("^*$/. "):
+        raise InputError(
+            f"{what} would hide every report of its type.",
+            hint="Name a function, a file or a module.",
+        )
+    if "$" in template[:-1]:
+        raise InputError(
+            f"{what} has a $ before its end, and the runtime ignores all that follows.",
+            hint="Write * for a $ that is part of a name.",
+        )
+    if _SECOND_RULE.search(template):
+        raise InputError(f"{what} holds more than one rule.", hint="Give each its own line.")
+    if _GLUED_COMMENT.search(template):
+        raise InputError(
+            f"{what} has a # that may be a comment or part of the name.",
+            hint="Put a space before a comment; write * for a # in a name.",
+        )
