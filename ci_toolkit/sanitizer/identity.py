@@ -103,11 +103,17 @@ def functions(report: Report) -> tuple[str, ...]:
 
 
 def finding_id(report: Report) -> str:
-    return _digest(report.kind, tuple(sorted(map(_pair, report.accesses))))
+    return identify(report)[0]
 
 
-def _pair(stack: Stack) -> tuple[str, str]:
-    frame = telling_frame(stack)
+def identify(report: Report) -> tuple[str, list[Frame | None]]:
+    """The report's id, and the telling frame of each access."""
+    accesses = report.accesses
+    telling = [telling_frame(stack) for stack in accesses]
+    return _digest(report.kind, tuple(sorted(map(_pair, accesses, telling)))), telling
+
+
+def _pair(stack: Stack, frame: Frame | None) -> tuple[str, str]:
     if frame is None:
         return "", UNKNOWN
     if frame.name:

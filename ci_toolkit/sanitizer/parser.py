@@ -89,7 +89,11 @@ class LogParser:
             text = _SPELT_ESCAPE.sub("", text)
         if not text.isascii():
             text = text.replace("\xa0", " ")
-        split = text.split("\n")
+        idle = not self._drafts and not self._hits_due
+        if idle and "Sanitizer" not in text and "runtime error: " not in text:
+            split = text.rsplit("\n", _LINES_REMEMBERED)[-_LINES_REMEMBERED:]
+        else:
+            split = text.split("\n")
         if max(map(len, split)) > MAX_LINE_CHARACTERS:
             split = [self._clip(line) for line in split]
         lines = iter(split)

@@ -1,6 +1,8 @@
 """Saves the source lines that a report will show, while the sources are at hand."""
 
+import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,6 +12,11 @@ from ci_toolkit.sanitizer.model import Frame, Report, Stack
 
 CONTEXT_LINES = 3
 MAX_LINE_CHARACTERS = 240
+
+_SOURCE_FILE = re.compile(
+    r"\.(?:[ch](?:c|h|pp|xx|\+\+)?|in[cl]?|[it](?:pp|cc)|def|src|pyx|px[di]|rs|f\d*|mm?|cuh?|zig)$",
+    re.IGNORECASE,
+)
 
 
 def source_key(file: str) -> str:
@@ -39,12 +46,14 @@ def collect_source_lines(
 
 
 def _locate(file: str, roots: Mapping[str, Path]) -> Path | None:
-    """Only files inside the roots: a test can print a report that names any file at all."""
+    """Only source files inside the roots: a log can name any file at all."""
+    if "\0" in file or len(file) > 1024 or not _SOURCE_FILE.search(file):
+        return None
     for root in sorted(roots, key=len, reverse=True):
         prefix = root.rstrip("/") + "/"
-        if file.startswith(prefix) and "\0" not in file:
+        if file.startswith(prefix):
             path = (roots[root] / file.removeprefix(prefix)).resolve()
-            if path.is_relative_to(roots[root].resolve()) and path.is_file():
+            if path.is_relative_to(roots[root].resolve()) and os.path.isfile(path):
                 return path
     return None
 

@@ -1,0 +1,48 @@
+"""An earlier report, whose findings are known and no longer fail a run."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from ci_toolkit.events import Record
+from ci_toolkit.report.document import NotSeen, TestResult, read_as
+
+
+class KnownFinding(Record):
+    """Only the id is needed, so that people can trim a baseline before they commit it."""
+
+    id: str
+    kind: str = ""
+    status: str = "new"
+    functions: tuple[str, ...] = ()
+    tests: tuple[str, ...] = ()
+    phases: tuple[str, ...] = ()
+
+
+class Baseline(Record):
+    findings: tuple[KnownFinding, ...]
+
+    @property
+    def ids(self) -> frozenset[str]:
+        return frozenset(finding.id.strip().lower() for finding in self.findings)
+
+    def not_seen(self, seen: Collection[str], tests: Iterable[TestResult]) -> tuple[NotSeen, ...]:
+        """The known findings that had their chance to show and did not."""
+        ran = {test.id for test in tests if test.outcome in ("passed", "failed", "xfailed")}
+        gone = []
+        for finding in self.findings:
+            its_tests = tuple(test for test in finding.tests if test in ran)
+            had_chance = its_tests or (ran and "collection" in finding.phases)
+            if had_chance and finding.id not in seen and finding.status != "unverified":
+                gone.append(
+                    NotSeen(
+                        id=finding.id,
+                        kind=finding.kind,
+                        functions=finding.functions,
+                        tests=its_tests,
+                    )
+                )
+        return tuple(gone)
+
+
+def load_baseline(path: Path) -> Baseline:
+    return read_as(Baseline, path)

@@ -1,0 +1,270 @@
+"""`report.json`: the one model behind every output, and its reader."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import ConfigDict, Field, ValidationError, field_serializer
+
+from ci_toolkit.errors import ExitCode, InputError, nearest
+from ci_toolkit.events import Outcome, Record
+from ci_toolkit.runfolder import EnvironmentRecord, Request, RuleRecord
+from ci_toolkit.sanitizer.model import Origin, Role
+from ci_toolkit.textfile import guess_encoding
+
+SCHEMA = 1
+REPORT_FILE = "report.json"
+MAX_REPORT_BYTES = 512 * 1024 * 1024
+
+Verdict = Literal["clean", "failed", "incomplete"]
+Status = Literal["new", "known", "unverified"]
+# In the order in which a maintainer can do something about them.
+OwnerRole = Literal["project", "other", "dependency", "interpreter"]
+
+_EXIT_CODES = {
+    "clean": ExitCode.CLEAN,
+    "failed": ExitCode.FAILED,
+    "incomplete": ExitCode.INCOMPLETE,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A frame. Findings share these, which a pydantic model would copy."""
+
+    function: str  # as the runtime printed it
+    file: str
+    line: int
+    module: str
+    offset: str
+    origin: Origin
+    path: str  # relative to the repository, for the project's own files
+
+    @property
+    def where(self) -> str:
+        file = self.path or self.file
+        if file:
+            return f"{file}:{self.line}" if self.line else file
+        return f"{self.module}+{self.offset}" if self.offset else self.module
+
+
+class Excerpt(Record):
+    frame: int  # the index in its stack
+    lines: dict[int, str]
+
+
+class StackTrace(Record):
+    role: Role
+    title: str
+    frames: tuple[Place, ...]
+    telling: int | None = None  # the index of the frame that the id rests on
+    restored: bool = True
+    source: tuple[Excerpt, ...] = ()
+
+
+class Finding(Record):
+    id: str
+    kind: str
+    status: Status
+    functions: tuple[str, ...]
+    count: int
+    tests: tuple[str, ...]
+    repro: str
+    tool: str = "ThreadSanitizer"
+    owner: str = ""
+    owner_role: OwnerRole = "other"
+    phases: tuple[str, ...] = ()
+    uncertain: bool = False  # no test is known to have caused it, only `possible_tests`
+    possible_tests: tuple[str, ...] = ()
+    preceding_tests: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    rounds: int = 1
+    frequency: str = ""  # "3 of 20", under --repeat
+    cut_off: int = 0  # how many of its reports
+    locations: tuple[Place, ...] = ()
+    always_on_top: tuple[str, ...] = ()  # functions that are a frame 0 in each of its reports
+    logs: tuple[str, ...] = ()
+    # Of one report, which stands for all.
+    memory: str = ""
+    variable: tuple[str, str] | None = None
+    stacks: tuple[StackTrace, ...] = ()
+    text: str = ""
+
+
+class TestResult(Record):
+    __test__ = False  # not a class of tests, whatever pytest makes of the name
+
+    id: str
+    outcome: Outcome
+    seconds: float
+    findings: tuple[str, ...]
+    flaky: bool = False
+    attempts: int = 1  # in the round that needed most
+    failed_rounds: int = 0  # under --repeat
+    message: str = ""
+    detail: str = ""
+    output: str = ""
+    single_threaded_reason: str = ""
+    passes_alone: bool = False
+    only_findings: bool = False  # it has failed through its findings alone
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in ("failed", "crashed", "timeout")
+
+
+class RuleHits(Record):
+    rule: str
+    hits: int
+    file: str = ""
+    line: int = 0
+    shipped: bool = False
+
+
+class UnverifiedGroup(Record):
+    library: str
+    findings: int
+    reports: int
+
+
+class NotSeen(Record):
+    """A finding of the baseline that did not show, although `tests` ran."""
+
+    id: str
+    kind: str
+    functions: tuple[str, ...]
+    tests: tuple[str, ...]
+
+
+class Retry(Record):
+    cause: str
+    test: str | None = None
+
+
+class ShardSummary(Record):
+    id: str
+    shard: int
+    shards: int
+    started: str
+    seconds: float | None  # None for a run that did not finish
+    tests: int
+
+
+class Document(Record):
+    model_config = ConfigDict(frozen=True, populate_by_name=True)
+
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+    verdict: Verdict
+    problems: tuple[str, ...] = ()
+    problem_details: dict[str, str] = Field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    toolkit: str = ""
+    name: str = ""
+    suite_kind: str = ""
+    runs: tuple[ShardSummary, ...] = ()
+    own_slice: bool = False  # one shard of several, judged alone
+    interrupted: bool = False
+    logs_read: int = 0  # raw logs, outside run folders
+    environment: EnvironmentRecord = EnvironmentRecord(key="")
+    prebuilt: tuple[str, ...] = ()
+    outcomes: dict[str, int] = Field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    unverified: tuple[UnverifiedGroup, ...] = ()
+    known_not_seen: tuple[NotSeen, ...] = ()
+    suppressions: tuple[RuleHits, ...] = ()
+    hits_complete: bool = True
+    skipped: dict[str, int] = Field(default_factory=dict)  # by reason
+    deselected: dict[str, int] = Field(default_factory=dict)
+    infrastructure_retries: tuple[Retry, ...] = ()
+    tests: tuple[TestResult, ...] = ()
+    # What `repro` restores.
+    request: Request | None = None
+    rules: tuple[RuleRecord, ...] = ()
+    sanitizer_options: dict[str, str] = Field(default_factory=dict)
+    tests_digest: str = ""
+    repository_path: str = ""
+    lock: str = ""
+
+    @field_serializer("tests")
+    def _without_defaults(self, tests: tuple[TestResult, ...]) -> list[dict[str, object]]:
+        return [test.model_dump(exclude_defaults=True) for test in tests]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return _EXIT_CODES[self.verdict]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=1) + "\n"
+
+    def finding(self, wanted: str) -> Finding:
+        """By its id, or by the start of it."""
+        start = wanted.strip().lower()
+        found = [finding for finding in self.findings if finding.id.startswith(start)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            ids = ", ".join(finding.id for finding in found[:10])
+            raise InputError(f"{wanted!r} is the start of several findings: {ids}.")
+        hint = nearest(start, [finding.id for finding in self.findings[:20]])
+        raise InputError(f"The report has no finding {wanted!r}.", hint=hint)
+
+
+class _Versioned(Record):
+    schema_version: int = Field(alias="schema")
+
+
+Model = TypeVar("Model", bound=Record)
+
+
+def read_document(path: Path) -> Document:
+    """From a `report.json`, its folder, or a zip archive that holds one."""
+    return read_as(Document, path)
+
+
+def read_as(model: type[Model], path: Path) -> Model:
+    if path.is_dir():
+        path = path / REPORT_FILE
+    data = _read_bytes(path)
+    try:
+        text = data.decode(guess_encoding(data), errors="replace")
+        version = _Versioned.model_validate_json(text).schema_version
+        if version > SCHEMA:
+            raise InputError(
+                f"{path}: schema {version} is newer than this release reads ({SCHEMA}).",
+                hint="Upgrade ci-toolkit.",
+            )
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in first["loc"])
+        raise InputError(
+            f"{path}: not a report of ci-toolkit: {place}{first['msg']}.",
+            hint=f"Give the {REPORT_FILE} that `ci-toolkit test` or `ci-toolkit report` wrote.",
+        ) from None
+
+
+def _read_bytes(path: Path) -> bytes:
+    too_large = InputError(f"{path}: larger than the limit of {MAX_REPORT_BYTES:,} bytes.")
+    try:
+        if path.stat().st_size > MAX_REPORT_BYTES:
+            raise too_large
+        if not path.is_file() or not zipfile.is_zipfile(path):
+            return path.read_bytes()
+        with zipfile.ZipFile(path) as archive:
+            member = _topmost_report(archive, path)
+            if member.file_size > MAX_REPORT_BYTES:
+                raise too_large
+            return archive.read(member)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"{path}: a damaged archive: {error}.") from None
+
+
+def _topmost_report(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
+    """The merged report lies above those of its shards."""
+    reports = [m for m in archive.infolist() if m.filename.rpartition("/")[2] == REPORT_FILE]
+    if not reports:
+        raise InputError(f"{path}: holds no {REPORT_FILE}.")
+    return min(reports, key=lambda member: (member.filename.count("/"), member.filename))

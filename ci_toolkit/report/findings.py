@@ -1,0 +1,216 @@
+"""One race, one finding: gathers reports in any order and gives the same result."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ci_toolkit.events import SanitizerLog
+from ci_toolkit.redaction import redact, secret_values
+from ci_toolkit.report.document import (
+    REPORT_FILE,
+    Excerpt,
+    Finding,
+    Place,
+    StackTrace,
+    Status,
+)
+from ci_toolkit.report.ownership import ROLE_ORDER, Ownership
+from ci_toolkit.report.phrases import clipped
+from ci_toolkit.report.runs import Run
+from ci_toolkit.runfolder import SOURCE_ROOT
+from ci_toolkit.sanitizer.identity import identify, label, telling_frame
+from ci_toolkit.sanitizer.model import Frame, Report, Stack
+from ci_toolkit.sanitizer.source_lines import CONTEXT_LINES, shown_frames, source_key
+
+MAX_FINDINGS = 5_000
+MAX_LOCATIONS = 100
+MAX_TEXTS = 200  # findings that also carry a report's own text
+MAX_TEXT_CHARACTERS = 64_000
+MAX_PRECEDING_TESTS = 5_000
+
+_TESTS_WITH_HISTORY = 3
+_LOGS_NAMED = 5
+_SIDE_FRAMES = 16  # of a stack that only says where a thread or a block came from
+_STATUS_ORDER = ("new", "known", "unverified")
+
+SourceText = Mapping[str, Mapping[int, str]]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Where a report was read. A raw log has only a name."""
+
+    log: str
+    run: Run | None = None
+    event: SanitizerLog | None = None
+
+
+@dataclass
+class _Tally:
+    example: Report
+    rank: tuple[Any, ...]
+    blind_library: str | None
+    on_top: set[str]
+    count: int = 0
+    cut_off: int = 0
+    locations: set[Frame] = field(default_factory=set)
+    sightings: list[Sighting] = field(default_factory=list)
+
+
+class FindingSet:
+    def __init__(self, ownership: Ownership) -> None:
+        self.left_out = 0  # reports beyond MAX_FINDINGS
+        self._ownership = ownership
+        self._tallies: dict[str, _Tally] = {}
+        self._places: dict[Frame, Place] = {}
+        self._secrets = secret_values()
+
+    @property
+    def examples(self) -> list[Report]:
+        return [tally.example for tally in self._tallies.values()]
+
+    def add(self, report: Report, sighting: Sighting) -> None:
+        finding_id, telling = identify(report)
+        blind_library = self._ownership.blind_library(report)
+        on_top = {stack.frames[0].function for stack in report.accesses if stack.frames}
+        # The best report stands for all, and one that is verified makes the finding so.
+        rank = (blind_library or "", not report.complete, [f or () for f in telling], report.lines)
+        tally = self._tallies.get(finding_id)
+        if tally is None:
+            if len(self._tallies) >= MAX_FINDINGS:
+                self.left_out += 1
+                return
+            tally = self._tallies[finding_id] = _Tally(report, rank, blind_library, on_top)
+        elif rank < tally.rank:
+            tally.example, tally.rank, tally.blind_library = report, rank, blind_library
+        tally.count += 1
+        tally.cut_off += not report.complete
+        tally.on_top &= on_top
+        tally.locations.update(filter(None, telling))
+        if not tally.sightings or tally.sightings[-1] is not sighting:
+            tally.sightings.append(sighting)
+
+    def finish(self, known: Collection[str], source: SourceText, rounds: int) -> list[Finding]:
+        """What the user can fix comes first."""
+        findings = [
+            self._finding(finding_id, tally, known, source, rounds)
+            for finding_id, tally in self._tallies.items()
+        ]
+        findings.sort(key=_importance)
+        for index, finding in enumerate(findings):
+            if index < MAX_TEXTS or not finding.stacks:
+                text = clipped(self._tallies[finding.id].example.text, MAX_TEXT_CHARACTERS)
+                findings[index] = finding.model_copy(update={"text": self._redact(text)})
+        return findings
+
+    def _finding(
+        self, id: str, tally: _Tally, known: Collection[str], source: SourceText, rounds: int
+    ) -> Finding:
+        report = tally.example
+        telling = identify(report)[1]
+        events = [sighting.event for sighting in tally.sightings if sighting.event]
+        tests = sorted({event.test for event in events if event.test and not event.uncertain})
+        suspects = {test for event in events for test in (event.test, *event.other_tests) if test}
+        possible = sorted(suspects.difference(tests))
+        seen_in = len({event.round for event in events if event.phase != "collection"})
+        status: Status = "known" if id in known else "new"
+        owner, role = self._ownership.owner(filter(None, telling))
+        if tally.blind_library:
+            status, owner = "unverified", tally.blind_library
+            role = self._ownership.role(owner)
+        return Finding(
+            id=id,
+            kind=self._redact(report.kind),
+            status=status,
+            functions=tuple(map(label, telling)),
+            count=tally.count,
+            tests=tuple(tests),
+            repro=f"ci-toolkit repro {REPORT_FILE} {id}" if events else "",
+            tool=report.tool,
+            owner=owner,
+            owner_role=role,
+            phases=tuple(sorted({event.phase for event in events})),
+            uncertain=bool(events) and all(event.uncertain for event in events),
+            possible_tests=tuple(possible),
+            preceding_tests=_preceding_tests(tally, [*tests, *possible][:_TESTS_WITH_HISTORY]),
+            rounds=max(seen_in, 1),
+            frequency=f"{seen_in} of {rounds}" if rounds > 1 and seen_in else "",
+            cut_off=tally.cut_off,
+            locations=self._locations(tally.locations),
+            always_on_top=tuple(sorted(tally.on_top - {""})),
+            logs=tuple(sorted({sighting.log for sighting in tally.sightings})[:_LOGS_NAMED]),
+            memory=self._redact(report.memory),
+            variable=report.variable,
+            stacks=tuple(self._trace(stack, source) for stack in report.stacks),
+            text="",
+        )
+
+    def _locations(self, frames: set[Frame]) -> tuple[Place, ...]:
+        """One for each line of source, though a line is many instructions."""
+        places: dict[tuple[str, str], Place] = {}
+        for place in map(self._place, sorted(frames)):
+            places.setdefault((place.function, place.where), place)
+        return tuple(places.values())[:MAX_LOCATIONS]
+
+    def _trace(self, stack: Stack, source: SourceText) -> StackTrace:
+        telling = telling_frame(stack)
+        excerpts = [
+            Excerpt(frame=stack.frames.index(frame), lines=lines)
+            for frame in shown_frames(stack)
+            if (lines := self._excerpt(frame, source))
+        ]
+        index = stack.frames.index(telling) if telling else None
+        needed = max([index or 0, *(excerpt.frame for excerpt in excerpts)]) + _SIDE_FRAMES
+        frames = stack.frames if stack.role in ("access", "held") else stack.frames[:needed]
+        return StackTrace(
+            role=stack.role,
+            title=self._redact(stack.title),
+            frames=tuple(map(self._place, frames)),
+            telling=index,
+            restored=stack.restored,
+            source=tuple(excerpts),
+        )
+
+    def _excerpt(self, frame: Frame, source: SourceText) -> dict[int, str]:
+        lines = source.get(source_key(frame.file), {})
+        if frame.line not in lines:
+            return {}
+        around = range(frame.line - CONTEXT_LINES, frame.line + CONTEXT_LINES + 1)
+        return {number: self._redact(lines[number]) for number in around if number in lines}
+
+    def _place(self, frame: Frame) -> Place:
+        if frame not in self._places:
+            self._places[frame] = Place(
+                function=self._redact(frame.function),
+                file=self._redact(source_key(frame.file).removeprefix(f"{SOURCE_ROOT}/")),
+                line=frame.line,
+                module=self._redact(frame.module),
+                offset=frame.offset,
+                origin=frame.origin,
+                path=self._redact(self._ownership.repository_path(frame)),
+            )
+        return self._places[frame]
+
+    def _redact(self, text: str) -> str:
+        return redact(text, self._secrets)
+
+
+def _preceding_tests(tally: _Tally, tests: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """For each test, what its worker had run when the finding first showed."""
+    preceding: dict[str, tuple[str, ...]] = {}
+    for sighting in tally.sightings:
+        run, event = sighting.run, sighting.event
+        if run and event and event.test and event.test in tests and event.test not in preceding:
+            preceding[event.test] = tuple(run.ran_before(event)[-MAX_PRECEDING_TESTS:])
+    return dict(sorted(preceding.items()))
+
+
+def _importance(finding: Finding) -> tuple[int, int, str, int, list[str], str]:
+    return (
+        _STATUS_ORDER.index(finding.status),
+        ROLE_ORDER.index(finding.owner_role),
+        finding.owner,
+        -finding.count,
+        sorted(finding.functions),
+        finding.id,
+    )

@@ -1,0 +1,234 @@
+"""Makes one report of run folders and raw logs, and decides its verdict."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ci_toolkit import __version__
+from ci_toolkit.errors import InputError
+from ci_toolkit.events import Problem
+from ci_toolkit.redaction import redact
+from ci_toolkit.report.baseline import Baseline, load_baseline
+from ci_toolkit.report.completeness import find_problems
+from ci_toolkit.report.document import (
+    Document,
+    Finding,
+    Retry,
+    RuleHits,
+    ShardSummary,
+    TestResult,
+    UnverifiedGroup,
+    Verdict,
+)
+from ci_toolkit.report.findings import MAX_FINDINGS, FindingSet, SourceText
+from ci_toolkit.report.inputs import Inputs, gather
+from ci_toolkit.report.outcomes import merge_tests
+from ci_toolkit.report.ownership import Ownership
+from ci_toolkit.report.phrases import counted, listed
+from ci_toolkit.report.reading import LogIntake
+from ci_toolkit.report.runs import Run, load_run
+from ci_toolkit.sanitizer.source_lines import collect_source_lines
+
+
+def build_report(
+    paths: Sequence[Path],
+    *,
+    baseline: Baseline | Path | None = None,
+    uninstrumented: Sequence[str] = (),
+    own_slice: bool = False,
+    problems: Sequence[str] = (),
+    checkout: Path | None = None,
+) -> Document:
+    """`problems` are causes known to the caller alone. Raw logs may name files in `checkout`."""
+    if isinstance(baseline, Path):
+        baseline = load_baseline(baseline)
+    with gather(paths) as inputs:
+        given, unreadable = _load_runs(inputs)
+        runs = _without_copies(given)
+        ownership = Ownership([run.record for run in runs], uninstrumented, checkout)
+        found = FindingSet(ownership)
+        intake = LogIntake(found)
+        for run in runs:
+            intake.read_run(run)
+        intake.read_raw(inputs.logs)
+        setup = _setup(runs)
+
+    source = _source_text(runs, found, checkout if inputs.logs else None)
+    rounds = max((run.record.request.repeat for run in runs), default=1)
+    findings = found.finish(baseline.ids if baseline else (), source, rounds)
+    tests = merge_tests(runs, findings)
+    causes = [
+        *(Problem(message=message) for message in (*problems, *unreadable)),
+        *find_problems(given, tests, own_slice=own_slice),
+        *(Problem(message=message) for message in _input_problems(inputs, intake, found)),
+    ]
+    if not paths and not causes:
+        causes.append(Problem(message="There is no run folder and no log to report on."))
+    notes = [*_notes(runs, tests, ownership, own_slice), *intake.notes]
+    return Document(
+        verdict=_verdict(causes, findings, tests),
+        problems=tuple(dict.fromkeys(redact(cause.message) for cause in causes)),
+        problem_details={redact(c.message): redact(c.detail) for c in causes if c.detail},
+        notes=tuple(dict.fromkeys(map(redact, notes))),
+        toolkit=__version__,
+        runs=tuple(map(_summarise, runs)),
+        own_slice=own_slice and any(run.record.shards > 1 for run in runs),
+        interrupted=any(run.finished and run.finished.interrupted for run in runs),
+        logs_read=intake.raw_logs,
+        prebuilt=_prebuilt(runs),
+        outcomes=dict(sorted(Counter(test.outcome for test in tests).items())),
+        findings=tuple(findings),
+        unverified=_unverified_groups(findings),
+        known_not_seen=baseline.not_seen({f.id for f in findings}, tests) if baseline else (),
+        suppressions=_rule_hits(runs, intake.hits),
+        hits_complete=all(run.hits_complete for run in runs),
+        skipped=_skip_reasons(tests),
+        infrastructure_retries=tuple(
+            Retry(cause=redact(retry.cause), test=retry.test) for r in runs for retry in r.retries
+        ),
+        tests=tuple(tests),
+        **setup,
+    )
+
+
+def _load_runs(inputs: Inputs) -> tuple[list[Run], list[str]]:
+    """The runs in a fixed order, and why others could not be read."""
+    runs, errors = [], []
+    for folder, name in inputs.runs:
+        try:
+            runs.append(load_run(folder, name))
+        except InputError as error:
+            errors.append(error)
+    if errors and not runs:
+        raise errors[0]
+    runs.sort(key=lambda run: (run.record.shards, run.record.shard, run.record.id, run.name))
+    return runs, sorted(error.message for error in errors)
+
+
+def _without_copies(runs: Sequence[Run]) -> list[Run]:
+    """A copy makes the report incomplete, and must not double its counts too."""
+    distinct: dict[tuple[str, int], Run] = {}
+    for run in runs:
+        distinct.setdefault((run.record.id, run.record.shard), run)
+    return list(distinct.values())
+
+
+def _setup(runs: Sequence[Run]) -> dict[str, Any]:
+    """The fields that all shards share, from the first that got as far as any."""
+    if not runs:
+        return {}
+    run = max(runs, key=lambda run: (bool(run.record.environment), bool(run.collected)))
+    record = run.record
+    return {
+        "name": record.name,
+        "suite_kind": record.suite_kind,
+        "request": record.request,
+        "rules": record.suppressions,
+        "sanitizer_options": record.sanitizer_options,
+        "tests_digest": record.tests_digest,
+        "repository_path": record.repository_path,
+        "lock": run.lock(),
+        "deselected": run.collected.deselected if run.collected else {},
+        **({"environment": record.environment} if record.environment else {}),
+    }
+
+
+def _source_text(runs: Sequence[Run], found: FindingSet, checkout: Path | None) -> SourceText:
+    source: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    if checkout:
+        source.update(collect_source_lines(found.examples, {checkout.as_posix(): checkout}))
+    for run in runs:
+        for file, lines in run.source.items():
+            source[file].update(lines)
+    return source
+
+
+def _input_problems(inputs: Inputs, intake: LogIntake, found: FindingSet) -> Iterator[str]:
+    yield from (f"{path} holds no run folder and no log." for path in sorted(inputs.empty))
+    yield from intake.fatal_errors()
+    yield from intake.problems
+    if found.left_out:
+        yield (
+            f"There are more than the limit of {MAX_FINDINGS:,} findings, "
+            f"so {counted(found.left_out, 'report')} could not be listed."
+        )
+
+
+def _verdict(
+    causes: Sequence[Problem], findings: Sequence[Finding], tests: Sequence[TestResult]
+) -> Verdict:
+    if causes:
+        return "incomplete"
+    failed = any(f.status == "new" for f in findings) or any(test.is_failure for test in tests)
+    return "failed" if failed else "clean"
+
+
+def _notes(
+    runs: Sequence[Run], tests: Sequence[TestResult], ownership: Ownership, own_slice: bool
+) -> Iterator[str]:
+    if prebuilt := _prebuilt(runs):
+        yield f"Prebuilt, and so not checked: {', '.join(prebuilt)}."
+    environments = [run.record.environment for run in runs if run.record.environment]
+    if blind := sorted({name for one in environments for name in one.uninstrumented}):
+        yield f"Not instrumented, so races inside them cannot be seen: {', '.join(blind)}."
+    if unmatched := sorted(ownership.unmatched_patterns):
+        yield f"--uninstrumented: no access starts in a module named {listed(unmatched)}."
+    for run in runs:
+        yield from run.notes
+    ran = any(test.outcome not in ("skipped", "not-run") for test in tests)
+    # Only pytest's tests are watched for threads, and only they can be given more.
+    if ran and runs[0].record.suite_kind == "pytest" and not _any_thread(runs, tests):
+        where = " of this shard" if own_slice and runs[0].record.shards > 1 else ""
+        advice = " Try --threads 4." if runs[0].record.request.threads == 1 else ""
+        yield f"No test{where} ran a second thread, so no data race could show.{advice}"
+
+
+def _any_thread(runs: Sequence[Run], tests: Sequence[TestResult]) -> bool:
+    # A finding may come from the threads of a child process, which nobody counted.
+    threaded = any(attempt.threaded for run in runs for attempt in run.attempts)
+    return threaded or any(test.findings and test.outcome != "crashed" for test in tests)
+
+
+def _prebuilt(runs: Sequence[Run]) -> tuple[str, ...]:
+    names = {name for run in runs for name in run.record.request.prebuilt}
+    for run in runs:
+        if run.record.environment:
+            names.update(lib.name for lib in run.record.environment.libraries if lib.prebuilt)
+    return tuple(sorted(names))
+
+
+def _summarise(run: Run) -> ShardSummary:
+    return ShardSummary(
+        id=run.record.id,
+        shard=run.record.shard,
+        shards=run.record.shards,
+        started=run.record.started,
+        seconds=run.finished.seconds if run.finished else None,
+        tests=len(run.collected.tests) if run.collected else 0,
+    )
+
+
+def _unverified_groups(findings: Sequence[Finding]) -> tuple[UnverifiedGroup, ...]:
+    counts: defaultdict[str, list[int]] = defaultdict(list)
+    for finding in findings:
+        if finding.status == "unverified":
+            counts[finding.owner].append(finding.count)
+    return tuple(
+        UnverifiedGroup(library=library, findings=len(reports), reports=sum(reports))
+        for library, reports in sorted(counts.items())
+    )
+
+
+def _rule_hits(runs: Sequence[Run], hits: Counter[str]) -> tuple[RuleHits, ...]:
+    rules: dict[str, RuleHits] = {}
+    for rule in (rule for run in runs for rule in run.record.suppressions):
+        rules.setdefault(rule.rule, RuleHits(hits=hits[rule.rule], **rule.model_dump()))
+    for text, count in sorted(hits.items()):
+        rules.setdefault(text, RuleHits(rule=text, hits=count))
+    return tuple(rules.values())
+
+
+def _skip_reasons(tests: Sequence[TestResult]) -> dict[str, int]:
+    reasons = (test.message or "no reason given" for test in tests if test.outcome == "skipped")
+    return dict(Counter(reasons).most_common())

@@ -1,0 +1,89 @@
+"""One result for each test, from its attempts, its rounds and its findings."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ci_toolkit.events import Outcome, TestFinished
+from ci_toolkit.redaction import redact, secret_values
+from ci_toolkit.report.document import Finding, TestResult
+from ci_toolkit.report.overview import finding_title
+from ci_toolkit.report.phrases import listed
+from ci_toolkit.report.runs import Run
+
+_WORST_FIRST: tuple[Outcome, ...] = (
+    "crashed",
+    "timeout",
+    "failed",
+    "not-run",
+    "passed",
+    "xfailed",
+    "skipped",
+)
+_FAILURES = _WORST_FIRST[:3]
+_RANK = {outcome: rank for rank, outcome in enumerate(_WORST_FIRST)}
+
+Rounds = Mapping[tuple[int, int], list[TestFinished]]  # attempts by run and round
+
+
+def merge_tests(runs: Sequence[Run], findings: Sequence[Finding]) -> list[TestResult]:
+    """In the order of their ids, so that it does not matter how they were sharded."""
+    rounds: defaultdict[str, dict[tuple[int, int], list[TestFinished]]] = defaultdict(dict)
+    for index, run in enumerate(runs):
+        for test in run.collected.tests if run.collected else ():
+            rounds.setdefault(test, {})
+        for attempt in run.attempts:
+            rounds[attempt.id].setdefault((index, attempt.round), []).append(attempt)
+    caused: defaultdict[str, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        for test in finding.tests:
+            caused[test].append(finding)
+            rounds.setdefault(test, {})
+    repeat = min((run.record.request.repeat for run in runs), default=1)
+    secrets = secret_values()
+    return [
+        _result(test, rounds[test], caused.get(test, ()), repeat, secrets)
+        for test in sorted(rounds)
+    ]
+
+
+def _standing(attempts: list[TestFinished]) -> TestFinished:
+    """The last attempt, unless that was a retry for which no time was left."""
+    return max(reversed(attempts), key=lambda one: (one.outcome != "not-run", one.attempt))
+
+
+def _result(
+    test: str, rounds: Rounds, findings: Sequence[Finding], repeat: int, secrets: list[str]
+) -> TestResult:
+    ids = tuple(sorted(finding.id for finding in findings))
+    if not rounds:
+        return TestResult(id=test, outcome="not-run", seconds=0.0, findings=ids)
+    standing = [_standing(attempts) for attempts in rounds.values()]
+    worst = min(standing, key=lambda attempt: _RANK[attempt.outcome])
+    failures = [a for attempts in rounds.values() for a in attempts if a.outcome in _FAILURES]
+    new = [finding_title(finding) for finding in findings if finding.status == "new"]
+
+    outcome, message = worst.outcome, worst.message
+    only_findings = bool(new) and outcome not in (*_FAILURES, "not-run")
+    if only_findings:
+        outcome, message = "failed", listed(new)
+    elif outcome not in (*_FAILURES, "not-run") and len(standing) < repeat:
+        outcome, message = "not-run", f"It ran in {len(standing)} of {repeat} rounds."
+    flaky = bool(failures) and outcome in ("passed", "xfailed")
+    shown = failures[0] if flaky else worst
+    explained = flaky or outcome in _FAILURES
+    message = shown.message if flaky else message
+    return TestResult(
+        id=test,
+        outcome=outcome,
+        seconds=round(sum(attempt.seconds for attempt in standing) / len(standing), 4),
+        findings=ids,
+        flaky=flaky,
+        attempts=max(attempt.attempt for attempt in standing),
+        failed_rounds=sum(a.outcome in _FAILURES for a in standing) if repeat > 1 else 0,
+        message=message and redact(message, secrets),
+        detail=redact(shown.detail, secrets) if explained else "",
+        output=redact(shown.output, secrets) if explained else "",
+        single_threaded_reason=worst.single_threaded_reason,
+        passes_alone=worst.passes_alone and not new,
+        only_findings=only_findings,
+    )

@@ -1,0 +1,215 @@
+"""What a report says, in words and lists that the terminal, Markdown and HTML all show."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ci_toolkit.report.document import Document, Finding, Place, StackTrace, TestResult
+from ci_toolkit.report.phrases import counted, listed
+
+SLOWEST_TESTS = 20
+
+_OUTCOME_ORDER = ("passed", "failed", "crashed", "timeout", "xfailed", "skipped", "not-run")
+_OUTCOME_WORDS = {"timeout": "timed out", "not-run": "not run"}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: Sequence[Row]
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Consecutive frames, which are either all worth reading or all the interpreter's."""
+
+    start: int
+    frames: Sequence[Place]
+    folded: bool
+
+    @property
+    def caption(self) -> str:
+        whose = "interpreter" if any(f.origin == "interpreter" for f in self.frames) else "runtime"
+        return counted(len(self.frames), f"{whose} frame")
+
+
+def headline(document: Document) -> str:
+    statuses = Counter(finding.status for finding in document.findings)
+    parts = [counted(statuses["new"], "new finding") if statuses["new"] else "no new findings"]
+    parts += [f"{statuses[name]:,} {name}" for name in ("known", "unverified") if statuses[name]]
+    if not document.runs:
+        read = counted(document.logs_read, "log")
+        return f"{', '.join(parts)} in {read}; logs do not show whether tests passed"
+    outcomes = [
+        f"{document.outcomes[outcome]:,} {_OUTCOME_WORDS.get(outcome, outcome)}"
+        for outcome in _OUTCOME_ORDER
+        if outcome in document.outcomes
+    ]
+    if flaky := sum(test.flaky for test in document.tests):
+        outcomes.append(f"{flaky:,} flaky")
+    tests = counted(len(document.tests), "test")
+    if document.own_slice:
+        tests += f" in shard {document.runs[0].shard}/{document.runs[0].shards}"
+    return f"{', '.join(parts)}; {tests}{': ' * bool(outcomes)}{', '.join(outcomes)}"
+
+
+def finding_title(finding: Finding) -> str:
+    names = list(dict.fromkeys(finding.functions))
+    if not names:
+        return f"{finding.kind} (a report that could not be read)"
+    return f"{finding.kind} in {listed(names)}"
+
+
+def finding_facts(finding: Finding) -> list[str]:
+    facts = [counted(finding.count, "report")]
+    if finding.frequency:
+        facts.append(f"in {finding.frequency} rounds")
+    if finding.cut_off:
+        facts.append(f"{finding.cut_off:,} cut off")
+    if "collection" in finding.phases:
+        facts.append("at collection, before any test")
+    if "exit" in finding.phases:
+        facts.append("as a process ended")
+    if finding.uncertain:
+        facts.append("its test is uncertain")
+    return facts
+
+
+def finding_tests(finding: Finding) -> list[str]:
+    return [*finding.tests, *(f"possibly {test}" for test in finding.possible_tests)]
+
+
+def group_heading(finding: Finding) -> str:
+    owner = finding.owner
+    place = {
+        "project": f"in your code ({owner})",
+        "other": owner and f"in {owner}",
+        "dependency": f"in the dependency {owner}",
+        "interpreter": "in CPython",
+    }[finding.owner_role]
+    return f"{finding.status.capitalize()} findings {place}".rstrip()
+
+
+def by_owner(document: Document, status: str) -> list[tuple[str, list[Finding]]]:
+    findings = (finding for finding in document.findings if finding.status == status)
+    return [(heading, list(group)) for heading, group in groupby(findings, group_heading)]
+
+
+def folds(stack: StackTrace) -> list[Fold]:
+    """All down to the telling frame is shown; below it, only code outside the interpreter."""
+
+    def is_folded(numbered: tuple[int, Place]) -> bool:
+        return numbered[0] > (stack.telling or 0) and numbered[1].origin != "code"
+
+    runs = ((folded, list(run)) for folded, run in groupby(enumerate(stack.frames), is_folded))
+    return [Fold(run[0][0], [frame for _, frame in run], folded) for folded, run in runs]
+
+
+def missing_stack(stack: StackTrace) -> str:
+    if stack.frames:
+        return ""
+    if stack.restored:
+        return "This stack is cut off."
+    return "The runtime failed to restore this stack. A larger history_size may help."
+
+
+def main_place(finding: Finding) -> Place | None:
+    """The line to point at: in the repository if any access passes through it."""
+    accesses = [stack for stack in finding.stacks if stack.role == "access"]
+    telling = [stack.frames[stack.telling] for stack in accesses if stack.telling is not None]
+    callers = [frame for stack in accesses for frame in stack.frames[stack.telling or 0 :]]
+    own = (frame for frame in (*telling, *callers) if frame.path and frame.line)
+    return next(own, telling[0] if telling else None)
+
+
+def failed_tests(document: Document) -> list[TestResult]:
+    """Those that need an explanation beyond a finding or `--threads`."""
+    return [
+        test
+        for test in document.tests
+        if test.is_failure and not test.only_findings and not test.passes_alone
+    ]
+
+
+def failure_remark(test: TestResult, document: Document) -> str:
+    remark = _OUTCOME_WORDS.get(test.outcome, test.outcome)
+    if test.failed_rounds and document.request:
+        remark += f" in {test.failed_rounds} of {document.request.repeat} rounds"
+    if test.attempts > 1:
+        remark += f" after {test.attempts} attempts"
+    return f"{remark}: {test.message}" if test.message else remark
+
+
+def slowest_tests(document: Document) -> list[TestResult]:
+    timed = (test for test in document.tests if test.seconds > 0)
+    return heapq.nlargest(SLOWEST_TESTS, timed, key=lambda test: test.seconds)
+
+
+def sections(document: Document) -> list[Section]:
+    """All that is neither a finding nor a failed test."""
+    every = (*_finding_sections(document), *_test_sections(document), _suppressions(document))
+    return [section for section in every if section.rows]
+
+
+def _finding_sections(document: Document) -> Iterator[Section]:
+    yield Section(
+        "Unverified reports",
+        [
+            Row(g.library, f"{counted(g.findings, 'finding')} from {counted(g.reports, 'report')}")
+            for g in document.unverified
+        ],
+        "The sanitizer cannot see how code that is not instrumented synchronises, "
+        "so these may be false. They do not fail the run.",
+    )
+    yield Section(
+        "Known findings that were not seen, although their tests ran",
+        [
+            Row(gone.id, f"{gone.kind} in {listed(list(dict.fromkeys(gone.functions)))}")
+            for gone in document.known_not_seen
+        ],
+        "If they are fixed, make this report the baseline, so that they cannot return unnoticed.",
+    )
+
+
+def _test_sections(document: Document) -> Iterator[Section]:
+    tests = document.tests
+    yield Section(
+        "Tests that fail only under --threads",
+        [Row(test.id, test.message) for test in tests if test.is_failure and test.passes_alone],
+        "They pass in one thread, and no race was reported. If a test shares state with its own "
+        'copies, mark it with @pytest.mark.thread_unsafe(reason="...").',
+    )
+    yield Section(
+        "Flaky tests, which passed on a retry",
+        [Row(test.id, test.message) for test in tests if test.flaky],
+    )
+    yield Section(
+        "Infrastructure faults that were retried",
+        [Row(retry.test or "no test", retry.cause) for retry in document.infrastructure_retries],
+    )
+    yield Section(
+        "Tests kept single-threaded",
+        [Row(t.id, t.single_threaded_reason) for t in tests if t.single_threaded_reason],
+    )
+    for title, reasons in (("Skipped", document.skipped), ("Deselected", document.deselected)):
+        yield Section(title, [Row(counted(n, "test"), reason) for reason, n in reasons.items()])
+
+
+def _suppressions(document: Document) -> Section:
+    """Shipped rules with no hit are not the user's concern."""
+    rules = [rule for rule in document.suppressions if rule.hits or not rule.shipped]
+    rows = [
+        Row(rule.rule, counted(rule.hits, "hit") + f" ({rule.file}:{rule.line})" * bool(rule.file))
+        for rule in sorted(rules, key=lambda rule: -rule.hits)
+    ]
+    short = "A process ended before it printed its counts, so they may be too low."
+    return Section("Suppressions", rows, "" if document.hits_complete else short)

@@ -1,0 +1,126 @@
+"""Whose code a frame is, and whether the sanitizer could see into it."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import get_args
+
+from ci_toolkit.report.document import OwnerRole
+from ci_toolkit.runfolder import SOURCE_ROOT, RunRecord
+from ci_toolkit.sanitizer.frames import is_interpreter_source
+from ci_toolkit.sanitizer.identity import own_frames
+from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report
+from ci_toolkit.sanitizer.names import base_name, unit_name
+from ci_toolkit.sanitizer.source_lines import source_key
+
+INTERPRETER = "cpython"
+ROLE_ORDER: tuple[OwnerRole, ...] = get_args(OwnerRole)
+
+_GENERATED = ".ci-toolkit-build/"
+_IN_RECIPE = re.compile(rf"{SOURCE_ROOT}/([^/]+)/(.+)")
+_GITHUB_CHECKOUT = re.compile(r"/(?:home/runner/work|Users/runner/work|__w)/([^/]+)/\1/(.+)")
+
+
+def _canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+class Ownership:
+    """From the runs' environments. For foreign logs, from names alone."""
+
+    def __init__(
+        self, records: Sequence[RunRecord], uninstrumented: Sequence[str], checkout: Path | None
+    ) -> None:
+        environments = [record.environment for record in records if record.environment]
+        modules = [module for environment in environments for module in environment.modules]
+        libraries = [library for environment in environments for library in environment.libraries]
+        self._owners = {module.file: module.owner for module in modules}
+        # Where two libraries ship a file of one name, a real race must not be excused.
+        self._blind = {module.file: module.owner for module in modules if not module.instrumented}
+        for module in modules:
+            if module.instrumented:
+                self._blind.pop(module.file, None)
+                self._owners[module.file] = module.owner
+        self._targets = {_canonical(record.name) for record in records}
+        self._targets |= {_canonical(lib.name) for lib in libraries if lib.role == "target"}
+        self._installed = {_canonical(owner) for owner in self._owners.values()}
+        self._installed |= {_canonical(library.name) for library in libraries}
+        self._repository_path = records[0].repository_path if records else ""
+        self._checkout = f"{checkout.as_posix().rstrip('/')}/" if checkout else None
+        self._patterns = tuple(uninstrumented)
+        self._verdicts: dict[str, str | None] = {}
+        self.unmatched_patterns = set(uninstrumented)
+
+    def owner(self, frames: Iterable[Frame]) -> tuple[str, OwnerRole]:
+        """Of the frames' owners, the one that the user is most likely able to fix."""
+        owners = [(name, self.role(name)) for name in map(self._owner_of, frames)]
+        return min(
+            owners, key=lambda one: (ROLE_ORDER.index(one[1]), one[0]), default=("", "other")
+        )
+
+    def role(self, owner: str) -> OwnerRole:
+        name = _canonical(owner)
+        if name == INTERPRETER:
+            return "interpreter"
+        if name in self._targets:
+            return "project"
+        return "dependency" if name in self._installed else "other"
+
+    def _owner_of(self, frame: Frame) -> str:
+        if frame.origin == "interpreter":
+            return INTERPRETER
+        if owner := self._owners.get(base_name(frame.module)):
+            return owner
+        if found := _IN_RECIPE.fullmatch(source_key(frame.file)):
+            return found[1]
+        return INTERPRETER if is_interpreter_source(frame.file) else frame.unit
+
+    def repository_path(self, frame: Frame) -> str:
+        """Where the frame's file is in the user's repository, or nothing if it is not there."""
+        file = source_key(frame.file)
+        if found := _IN_RECIPE.fullmatch(file):
+            if _canonical(found[1]) not in self._targets or found[2].startswith(_GENERATED):
+                return ""
+            return source_key(f"{self._repository_path or '.'}/{found[2]}")
+        if self._targets or frame.origin != "code":
+            return ""
+        if self._checkout and self._checkout != "/" and file.startswith(self._checkout):
+            return file.removeprefix(self._checkout)
+        if found := _GITHUB_CHECKOUT.fullmatch(file):
+            return found[2]
+        # A build folder inside the checkout makes the compiler see `../src/x.c`.
+        relative = frame.line and not file.startswith("/") and ":" not in file
+        return re.sub(r"^(?:\.\./)+", "", file) if relative else ""
+
+    def blind_library(self, report: Report) -> str | None:
+        """The library whose missing instrumentation may explain the report, if one does."""
+        if not (self._blind or self._patterns):
+            return None
+        if report.tool != THREAD_SANITIZER or report.is_crash:
+            return None
+        libraries = set()
+        for stack in report.accesses:
+            if frames := own_frames(stack):
+                libraries.add(self._blind_owner(frames[0].module))
+            elif stack.frames:  # an empty stack was lost or cut off, and says nothing
+                libraries.update(self._blind_owner(frame.module) for frame in report.frames)
+                if report.variable:
+                    libraries.add(self._blind_owner(report.variable[1]))
+        return min(filter(None, libraries), default=None)
+
+    def _blind_owner(self, module: str) -> str | None:
+        if module not in self._verdicts:
+            named = [pattern for pattern in self._patterns if _names_module(pattern, module)]
+            self.unmatched_patterns.difference_update(named)
+            self._verdicts[module] = self._blind.get(base_name(module)) or min(named, default=None)
+        return self._verdicts[module]
+
+
+def _names_module(pattern: str, module: str) -> bool:
+    """By its file, its import name, its name with or without `lib`, its folder, or a glob."""
+    pattern, module = pattern.strip().lower(), module.lower()
+    unit = unit_name(module)
+    names = {base_name(module), unit, unit.removeprefix("lib"), *module.split("/")[:-1]} - {""}
+    spellings = {base_name(pattern), unit_name(pattern), unit_name(pattern).rpartition(".")[2]}
+    return any(fnmatch.fnmatchcase(name, spelling) for name in names for spelling in spellings)

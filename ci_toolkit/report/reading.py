@@ -1,0 +1,92 @@
+"""Feeds the logs of runs, and raw logs, into one set of findings."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ci_toolkit.report.findings import FindingSet, Sighting
+from ci_toolkit.report.inputs import STANDARD_INPUT
+from ci_toolkit.report.phrases import counted, listed
+from ci_toolkit.report.runs import Run
+from ci_toolkit.sanitizer.draft import KnownLines
+from ci_toolkit.sanitizer.logfiles import LogReader
+from ci_toolkit.sanitizer.matching import matching_rule
+from ci_toolkit.sanitizer.model import Report
+from ci_toolkit.sanitizer.parser import LogParser
+
+
+class LogIntake:
+    def __init__(self, findings: FindingSet) -> None:
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self.hits: Counter[str] = Counter()
+        self.raw_logs = 0
+        self._findings = findings
+        self._known = KnownLines()
+        self._fatal_errors: dict[str, list[str]] = {}  # with where each was seen
+
+    def read_run(self, run: Run) -> None:
+        self.hits.update(run.hits)
+        for path, event in sorted(run.logs.items()):
+            file = run.log_file(path)
+            if file is None:
+                self.problems.append(f"{run.label} has lost its log {path}.")
+                continue
+            shard = f"shard {run.record.shard}: " if run.record.shards > 1 else ""
+            sighting = Sighting(shard + path, run, event)
+            # The runtime of a process that lost its options has applied no rule.
+            rules = run.record.suppressions if event.unsuppressed else ()
+            reader = LogReader(f"{run.name}/{path}")
+            for _, pieces in reader.read_file(file):
+                parser = LogParser(self._known)
+                for report in self._parse(parser, pieces, event.test or sighting.log):
+                    if rules and (rule := matching_rule(report, rules)):
+                        self.hits[rule.rule] += 1
+                    else:
+                        self._findings.add(report, sighting)
+            self.problems += reader.problems
+
+    def read_raw(self, paths: Sequence[Path]) -> None:
+        silent = []
+        for path in sorted(paths):
+            reader = LogReader("standard input" if path == STANDARD_INPUT else str(path))
+            if not self._read_raw(reader, path):
+                silent.append(reader.name)
+            self.problems += reader.problems
+        if silent and len(silent) == len(paths):
+            self.problems.append(
+                f"There is no sanitizer report in {listed(silent)}. "
+                "That does not show that any test ran, or that a sanitizer was on."
+            )
+        elif silent:
+            self.notes.append(
+                f"No sanitizer report in {counted(len(silent), 'file')}: {listed(silent)}."
+            )
+
+    def _read_raw(self, reader: LogReader, path: Path) -> int:
+        """The number of reports."""
+        piped = path == STANDARD_INPUT
+        reports = 0
+        for name, pieces in (
+            reader.read_stream(sys.stdin.buffer) if piped else reader.read_file(path)
+        ):
+            self.raw_logs += 1
+            parser, sighting = LogParser(self._known), Sighting(name)
+            for report in self._parse(parser, pieces, name):
+                self._findings.add(report, sighting)
+                reports += 1
+            self.hits.update(parser.hits)
+        return reports
+
+    def _parse(self, parser: LogParser, pieces: Iterator[str], name: str) -> Iterator[Report]:
+        yield from parser.parse(pieces)
+        self.notes += [f"{name}: {note}" for note in parser.notes]
+        for error in parser.fatal_errors:
+            self._fatal_errors.setdefault(error, []).append(name)
+
+    def fatal_errors(self) -> list[str]:
+        return [
+            f"The sanitizer's runtime failed in {listed(sorted(set(places)))}: {error}"
+            for error, places in sorted(self._fatal_errors.items())
+        ]

@@ -1,0 +1,106 @@
+"""One run folder, read into memory."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_toolkit import events
+from ci_toolkit.errors import InputError
+from ci_toolkit.runfolder import LOCK_FILE, LOGS_FOLDER, RunRecord, read_events, read_record
+from ci_toolkit.textfile import read_text
+
+MAX_LOCK_BYTES = 16 * 1024 * 1024
+
+
+@dataclass
+class Run:
+    folder: Path
+    name: str  # of the folder, as the user knows it
+    record: RunRecord
+    checks: list[events.Checked] = field(default_factory=list)
+    collected: events.Collected | None = None
+    finished: events.Finished | None = None
+    attempts: list[events.TestFinished] = field(default_factory=list)
+    retries: list[events.InfrastructureRetry] = field(default_factory=list)
+    logs: dict[str, events.SanitizerLog] = field(default_factory=dict)  # by path
+    source: dict[str, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
+    hits: Counter[str] = field(default_factory=Counter)
+    hits_complete: bool = True
+    problems: list[events.Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        if self.record.shards == 1:
+            return f"The run in {self.name}"
+        return f"Shard {self.record.shard}/{self.record.shards} ({self.name})"
+
+    def lock(self) -> str:
+        try:
+            return read_text(self.folder / LOCK_FILE, limit=MAX_LOCK_BYTES)
+        except InputError:
+            return ""
+
+    def log_file(self, path: str) -> Path | None:
+        """None for a file that is missing, or that a downloaded folder names outside itself."""
+        if "\0" in path:
+            return None
+        file = Path(os.path.realpath(self.folder / path))
+        inside = file.is_relative_to(os.path.realpath(self.folder))
+        return file if inside and os.path.isfile(file) else None
+
+    def ran_before(self, log: events.SanitizerLog) -> list[str]:
+        """The tests that the log's worker ran before the log's own."""
+        earlier = []
+        for attempt in self.attempts:
+            if log.worker and attempt.worker == log.worker:
+                if (attempt.id, attempt.round) == (log.test, log.round):
+                    break
+                earlier.append(attempt.id)
+        return earlier
+
+
+def load_run(folder: Path, name: str) -> Run:
+    run = Run(folder, name, read_record(folder))
+    for event in read_events(folder):
+        _apply(run, event)
+    if run.finished is None:
+        run.hits_complete = False
+        _adopt_unnamed_logs(run)
+    return run
+
+
+def _apply(run: Run, event: events.Event) -> None:
+    match event:
+        case events.TestFinished():
+            run.attempts.append(event)
+        case events.Checked():
+            run.checks.append(event)
+        case events.Collected():
+            run.collected = event
+        case events.InfrastructureRetry():
+            run.retries.append(event)
+        case events.SanitizerLog():
+            run.logs[event.path] = event
+        case events.SourceLines():
+            for file, lines in event.files.items():
+                run.source[file].update(lines)
+        case events.SuppressionHits():
+            run.hits.update(event.hits)
+            run.hits_complete &= event.complete
+        case events.Problem():
+            run.problems.append(event)
+        case events.Note():
+            run.notes.append(event.message)
+        case events.Finished():
+            run.finished = event
+
+
+def _adopt_unnamed_logs(run: Run) -> None:
+    """A killed run had no time to say whose its last logs are."""
+    logs = run.folder / LOGS_FOLDER
+    for file in sorted([*logs.glob("*.log"), *logs.glob("live/*/*")]):
+        path = file.relative_to(run.folder).as_posix()
+        if path not in run.logs and file.is_file():
+            run.logs[path] = events.SanitizerLog(path=path, uncertain=True)
