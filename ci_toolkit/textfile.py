@@ -45,7 +45,9 @@ def read_text(path: Path, *, limit: int = MAX_BYTES) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         if encoding != "utf-8":
-            raise InputError(f"{path}: damaged {encoding} text.", hint="Save it as UTF-8.") from None
+            raise InputError(
+                f"{path}: damaged {encoding} text.", hint="Save it as UTF-8."
+            ) from None
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:
         raise InputError(f"{path}: not a text file.")

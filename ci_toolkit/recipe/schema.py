@@ -19,6 +19,8 @@ from pydantic import (
 RECIPE_FILE = "ci-toolkit.yaml"
 INTERPRETER = "cpython"
 
+Lines = dict[tuple[str | int, ...], int]
+
 
 def _checked_requirement(text: str) -> str:
     try:
@@ -47,6 +49,10 @@ Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{40}$", to_lower
 # One item may be written without its list.
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Packages = Annotated[
+    tuple[Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.-]+$")], ...],
+    BeforeValidator(_as_list),
+]
 Requirements = Annotated[
     tuple[Annotated[str, AfterValidator(_checked_requirement)], ...], BeforeValidator(_as_list)
 ]
@@ -103,6 +109,7 @@ class Variant(Section):
     env: dict[VariableName, str] = {}
     cflags: Words = ()
     config_settings: dict[str, Words] = {}
+    apt: Packages = ()
 
 
 class Option(Section):
@@ -136,6 +143,10 @@ class Build(Section):
     """Variables of the caller to pass on. Their values are part of the key."""
     cflags: Words = ()
     """Flags added last to every compiler call."""
+    host_scripts: dict[VariableName, str] = {}
+    """Variables set to a program that runs a script of the source on the host's fast Python."""
+    uninstrumented: Words = ()
+    """Globs on the names of native files that are known to lack the sanitizer."""
     native: bool | None = None
     """Whether the wheel must hold native code. By default: if the source holds any."""
     exported_python: bool = False
@@ -151,10 +162,7 @@ class Build(Section):
 
 
 class System(Section):
-    apt: Annotated[
-        tuple[Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.-]+$")], ...],
-        BeforeValidator(_as_list),
-    ] = ()
+    apt: Packages = ()
     """Debian and Ubuntu packages that the build needs."""
     commands: Words = ()
     """Programs that must be on PATH and that apt does not supply."""
@@ -220,6 +228,7 @@ class Recipe(Section):
 
     _file: Path | None = PrivateAttr(default=None)
     _folder: Path = PrivateAttr(default_factory=Path)
+    _lines: Lines = PrivateAttr(default_factory=dict)
 
     @property
     def file(self) -> Path | None:
@@ -231,7 +240,13 @@ class Recipe(Section):
         """What the recipe's relative paths start from."""
         return self._folder
 
-    def located(self, folder: Path, file: Path | None = None) -> Self:
+    def where(self, *place: str | int) -> str:
+        """The file and line of a value, for messages."""
+        if self._file is None:
+            return str(self._folder)
+        return f"{self._file}:{self._lines.get(place) or self._lines.get(place[:-1], 1)}"
+
+    def located(self, folder: Path, file: Path | None = None, lines: Lines | None = None) -> Self:
         placed = self.model_copy()
-        placed._folder, placed._file = folder, file
+        placed._folder, placed._file, placed._lines = folder, file, lines or {}
         return placed

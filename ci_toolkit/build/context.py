@@ -1,0 +1,88 @@
+"""What every build command is run with: its variables, its compiler and its interpreter."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_toolkit.build import shims
+from ci_toolkit.build.external import QUIET_SANITIZER
+from ci_toolkit.build.layout import PLACEHOLDER_PREFIX, Installation
+from ci_toolkit.build.logs import StepLog
+from ci_toolkit.build.planning import Resolvers
+from ci_toolkit.cache.store import Store, Wanted
+from ci_toolkit.runfolder import SOURCE_ROOT
+from ci_toolkit.sources.uv import network_variables
+
+INTERPRETER_HEADERS = f"{SOURCE_ROOT}/cpython/Include"
+
+# Where other toolchains are, and nothing about how they compile.
+_LOCATIONS = ("CARGO_HOME", "RUSTUP_HOME", "JAVA_HOME", "USER")
+_COMPILE = """
+import compileall, py_compile, re, sys
+folder, prefix, placeholder, skip, jobs = sys.argv[1:]
+compileall.compile_dir(
+    folder, quiet=2, force=True, workers=int(jobs), stripdir=prefix, prependdir=placeholder,
+    rx=re.compile(f"^{re.escape(folder)}.*({skip})"),
+    invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
+)
+"""
+
+
+@dataclass(frozen=True)
+class BuildContext:
+    resolvers: Resolvers
+    launcher: tuple[str, ...]
+    slots: Path | None = None
+
+    @property
+    def store(self) -> Store:
+        return self.resolvers.store
+
+    @property
+    def jobs(self) -> int:
+        return self.resolvers.options.jobs
+
+    def log(self, wanted: Wanted, label: str = "", hint: str = "") -> StepLog:
+        path = self.store.logs / f"{wanted.name}-{wanted.key[:12]}.log"
+        return StepLog(label or wanted.name, path, self.store.progress, self.launcher, hint=hint)
+
+    def compiler_variables(
+        self, work: Path, *, cflags: Sequence[str] = (), renamed: Mapping[Path, str]
+    ) -> dict[str, str]:
+        """Built from nothing, so that the caller's CFLAGS and the like cannot reach a build."""
+        toolchain, programs = self.resolvers.toolchain, work / "bin"
+        shims.write_compilers(programs, toolchain, cflags=cflags, renamed=renamed)
+        cc, cxx = shims.compiler_names(toolchain)
+        variables = network_variables()
+        variables |= {name: os.environ[name] for name in _LOCATIONS if name in os.environ}
+        return variables | {
+            "PATH": os.pathsep.join([str(programs), *os.get_exec_path()]),
+            "LANG": "C.UTF-8",
+            "CC": cc,
+            "CXX": cxx,
+            "TSAN_OPTIONS": QUIET_SANITIZER,
+            "PYTHONNOUSERSITE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "GIT_CEILING_DIRECTORIES": str(work),
+            "JOBS": str(self.jobs),
+            "CMAKE_BUILD_PARALLEL_LEVEL": str(self.jobs),
+            "CI_TOOLKIT_SLOTS": str(self.slots or ""),
+            "CCACHE_DIR": str(self.store.shared_folder("ccache")),
+            "CCACHE_COMPILERCHECK": f"string:{toolchain.digest}",
+            "CCACHE_DEPEND": "1",
+            # Every file is new in a fresh copy, and nothing edits that copy during a build.
+            "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime,time_macros",
+        }
+
+    def compile_bytecode(
+        self, log: StepLog, python: Path, part: Installation, folder: Path, *, skip: str
+    ) -> None:
+        """Entries never change, so their bytecode is never checked against times or sources."""
+        arguments = map(str, (folder, part.prefix, PLACEHOLDER_PREFIX, skip, self.jobs))
+        log.run(
+            [python, "-B", "-Wignore", "-c", _COMPILE, *arguments],
+            env={"TSAN_OPTIONS": QUIET_SANITIZER, "LANG": "C.UTF-8"},
+            cwd=part.prefix,
+            doing="compiling bytecode",
+        )

@@ -1,0 +1,110 @@
+"""`--python PATH`: checks an instrumented interpreter that the user has, and takes it in."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_toolkit import process
+from ci_toolkit.build.elf import examine
+from ci_toolkit.build.layout import SUPPRESSIONS_FOLDER, Installation, relocate_interpreter
+from ci_toolkit.cache.keys import Inputs, digest_of, file_digest
+from ci_toolkit.cache.trees import walk
+from ci_toolkit.errors import InputError
+from ci_toolkit.recipe.templates import series_of
+
+QUIET_SANITIZER = "report_bugs=0 exitcode=0 detect_deadlocks=0"
+
+_QUESTIONS = """
+import json, sys, sysconfig
+print(json.dumps({
+    "version": "%d.%d.%d" % sys.version_info[:3],
+    "program": sys._base_executable,
+    "prefix": sys.base_prefix,
+    "configured_prefix": sysconfig.get_config_var("prefix"),
+    "stdlib": sysconfig.get_path("stdlib"),
+    "include": sysconfig.get_path("include"),
+    "abiflags": sys.abiflags,
+    "installed": not sysconfig.is_python_build(),
+}))
+"""
+_HINT = "It must be configured with --disable-gil --with-thread-sanitizer, and installed."
+
+
+@dataclass(frozen=True)
+class ExternalPython:
+    version: str
+    program: Path
+    prefix: Path
+    configured_prefix: str
+    stdlib: Path
+    include: Path
+
+    def _files(self) -> dict[str, Path]:
+        """What belongs to the interpreter itself, by its place in our layout."""
+        ours = Installation(Path(), series_of(self.version))
+        files = {str(ours.python): self.program}
+        files |= {f"lib/{path.name}": path for path in self.prefix.glob("lib/libpython3*t.so*")}
+        for folder, place in (
+            (self.stdlib, ours.stdlib),
+            (self.include, ours.include),
+            (self.prefix / SUPPRESSIONS_FOLDER, SUPPRESSIONS_FOLDER),
+        ):
+            for relative, item in walk(folder) if folder.is_dir() else ():
+                foreign = relative.startswith(("site-packages/", "EXTERNALLY-MANAGED"))
+                if item.is_file() and not foreign and "__pycache__/" not in relative:
+                    files[f"{place}/{relative}"] = Path(item.path)
+        return files
+
+    def key_inputs(self) -> Inputs:
+        digests = {place: file_digest(path) for place, path in self._files().items()}
+        return {"version": self.version, "interpreter files": digest_of(digests)}
+
+    def copy_to(self, installation: Installation) -> None:
+        for place, path in self._files().items():
+            (installation.prefix / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, installation.prefix / place)
+        installation.site_packages.mkdir()
+        relocate_interpreter(installation, self.configured_prefix)
+
+
+def check_python(given: str) -> ExternalPython:
+    path = Path(shutil.which(given) or given).expanduser()
+    if path.is_dir():
+        path = path / "bin/python3"
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        raise InputError(
+            f"--python {given}: neither a version nor a program.",
+            hint="Give a version such as 3.14, or the path of an instrumented interpreter.",
+        )
+    variables = {**os.environ, "TSAN_OPTIONS": QUIET_SANITIZER}
+    variables.pop("PYTHON_GIL", None)
+    done = process.capture(
+        [path.absolute(), "-I", "-B", "-c", _QUESTIONS], env=variables, timeout=120
+    )
+    try:
+        facts = json.loads(done.stdout)
+        abiflags = facts["abiflags"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"--python {given}: does not answer as a Python.", detail=done.stderr[-2000:]
+        ) from None
+    program = Path(facts["program"]).resolve()
+    native = examine(program)
+    for holds, fault in (
+        ("t" in abiflags, "is not free-threaded"),
+        (native and native.instrumented, "is not built with ThreadSanitizer"),
+        ("d" not in abiflags, "is a debug build, which wheels from an index do not fit"),
+        (facts["installed"], "runs from its build folder"),
+    ):
+        if not holds:
+            raise InputError(f"--python {given}: this interpreter {fault}.", hint=_HINT)
+    return ExternalPython(
+        facts["version"],
+        program,
+        Path(facts["prefix"]),
+        facts["configured_prefix"],
+        Path(facts["stdlib"]),
+        Path(facts["include"]),
+    )

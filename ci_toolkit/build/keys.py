@@ -1,0 +1,51 @@
+"""What goes into a step's key: all that shapes its result, and no path, time or job count."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from os import environ
+
+from ci_toolkit.build.shims import NOOP_RUNTIME, SHIM_BODY
+from ci_toolkit.build.steps import BUILD_LOGIC, Step
+from ci_toolkit.build.system import installed_versions
+from ci_toolkit.build.toolchain import Toolchain
+from ci_toolkit.cache.keys import Inputs, digest_of, file_digest
+from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.recipe.templates import SANITIZER
+from ci_toolkit.redaction import is_secret_name, redact
+from ci_toolkit.sources.requirements import Pinned
+
+
+def toolchain_inputs(toolchain: Toolchain) -> Inputs:
+    logic = digest_of([BUILD_LOGIC, file_digest(SHIM_BODY), file_digest(NOOP_RUNTIME)])
+    return {**toolchain.key_inputs(), "sanitizer": SANITIZER, "build logic": logic}
+
+
+def package_inputs(label: str, packages: Iterable[Pinned]) -> Inputs:
+    return {f"{label} {pin.name}": pin.identity for pin in packages}
+
+
+def _shown_or_hashed(name: str, value: str) -> str:
+    """Inputs are stored beside the entry and printed by `cache why`."""
+    return digest_of(value) if is_secret_name(name) or redact(value) != value else value
+
+
+def recipe_inputs(recipe: Recipe, needs: Sequence[Step]) -> Inputs:
+    """The build fields only: suites, suppressions and hints shape nothing."""
+    build = recipe.build
+    variables = build.env | {name: environ[name] for name in build.pass_env if name in environ}
+    libraries = [name for name in recipe.system.apt if name.startswith("lib") or "-dev" in name]
+    fields = {
+        "script": digest_of(build.script) if build.script else "",
+        "cflags": shlex.join(build.cflags),
+        "host scripts": shlex.join(f"{k}={v}" for k, v in sorted(build.host_scripts.items())),
+        "native": "" if build.native is None else str(build.native),
+        "exported python": "yes" if build.exported_python else "",
+        "source suppressions": shlex.join(recipe.source_suppressions),
+    }
+    return {
+        **{name: value for name, value in fields.items() if value},
+        **{f"setting {k}": shlex.join(v) for k, v in build.wheel.config_settings.items()},
+        **{f"variable {k}": _shown_or_hashed(k, v) for k, v in variables.items()},
+        **{f"system {k}": v for k, v in (installed_versions(libraries) or {}).items()},
+        **{f"needed {step.name}": step.key for step in needs},
+    }

@@ -1,0 +1,107 @@
+"""Where things lie in an installation, and what lets one work from any folder."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_toolkit.cache.trees import walk
+
+# The prefix that CPython is configured with. Nothing is ever installed there.
+PLACEHOLDER_PREFIX = "/ci-toolkit/prefix"
+SUPPRESSIONS_FOLDER = "share/ci-toolkit/suppressions"
+
+_SOURCE_SUFFIXES = (
+    *(".c", ".cc", ".cpp", ".cxx", ".c++", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp"),
+    *(".tcc", ".src", ".pyx", ".pxd", ".pxi", ".rs"),
+)
+# Both a shell script and a Python module: the shell starts the interpreter that lies beside it.
+_LAUNCHER = b"""#!/bin/sh
+'''exec' "$(dirname -- "$(realpath -- "$0")")/python3" "$0" "$@"
+' '''
+"""
+_FIXED_LAUNCHER = re.compile(rb"#!/bin/sh\n'''exec'.*\n' '''\n|#!.*python.*\n")
+_RELOCATE_SYSCONFIG = """
+# Added by ci-toolkit: these values follow the installation wherever it is moved.
+def _relocate():
+    from os.path import abspath, dirname
+    prefix = dirname(dirname(dirname(abspath(__file__))))
+    for name, value in build_time_vars.items():
+        if isinstance(value, str):
+            build_time_vars[name] = value.replace({old!r}, prefix)
+_relocate()
+"""
+
+
+@dataclass(frozen=True)
+class Installation:
+    """A free-threaded CPython, or the part that an entry adds to one."""
+
+    prefix: Path
+    series: str
+
+    @property
+    def python(self) -> Path:
+        return self.prefix / "bin" / f"python{self.series}"
+
+    @property
+    def noop_python(self) -> Path:
+        return self.prefix / "libexec" / "build-python"
+
+    @property
+    def build_python(self) -> Path:
+        return self.noop_python if self.noop_python.exists() else self.python
+
+    @property
+    def stdlib(self) -> Path:
+        return self.prefix / "lib" / f"python{self.series}t"
+
+    @property
+    def site_packages(self) -> Path:
+        return self.stdlib / "site-packages"
+
+    @property
+    def include(self) -> Path:
+        return self.prefix / "include" / f"python{self.series}t"
+
+
+def _rewrite(path: Path, content: bytes) -> None:
+    """As a new file, since the old one may be a hard link into another cache."""
+    mode = path.stat().st_mode
+    path.unlink()
+    path.write_bytes(content)
+    path.chmod(mode)
+
+
+def relocate_scripts(prefix: Path) -> None:
+    for script in sorted((prefix / "bin").glob("*")):
+        if script.is_symlink() or not script.is_file():
+            continue
+        with script.open("rb") as file:
+            launcher = _FIXED_LAUNCHER.match(file.read(8192))
+        if launcher:
+            _rewrite(script, _LAUNCHER + script.read_bytes()[launcher.end() :])
+
+
+def relocate_interpreter(installation: Installation, old_prefix: str) -> None:
+    relocate_scripts(installation.prefix)
+    for module in installation.stdlib.glob("_sysconfigdata_*.py"):
+        _rewrite(module, module.read_bytes() + _RELOCATE_SYSCONFIG.format(old=old_prefix).encode())
+    for description in (installation.prefix / "lib/pkgconfig").glob("*.pc"):
+        if not description.is_symlink():
+            moved = description.read_bytes().replace(os.fsencode(old_prefix), b"${pcfiledir}/../..")
+            _rewrite(description, moved)
+    for name in ("python", "python3", f"python{installation.series}t"):
+        link = installation.python.with_name(name)
+        link.unlink(missing_ok=True)
+        link.symlink_to(installation.python.name)
+
+
+def keep_sources(built: Path, kept: Path) -> None:
+    """Saves what debug information can name, generated files too, for reports and debuggers."""
+    kept.mkdir(exist_ok=True)
+    for relative, item in walk(built):
+        if relative.lower().endswith(_SOURCE_SUFFIXES) and item.is_file():
+            (kept / relative).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(item.path, kept / relative)

@@ -1,0 +1,315 @@
+"""Decides what a target needs: which recipes, at which versions, and which other packages."""
+
+from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from ci_toolkit.build import keys
+from ci_toolkit.build.external import check_python
+from ci_toolkit.build.overrides import Overrides
+from ci_toolkit.build.steps import Plan, Role, Step
+from ci_toolkit.build.toolchain import Toolchain
+from ci_toolkit.cache.store import Store, Wanted
+from ci_toolkit.errors import InputError
+from ci_toolkit.options import BuildOptions
+from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
+from ci_toolkit.recipe.choices import checked_choices, configured
+from ci_toolkit.recipe.metadata import Metadata
+from ci_toolkit.recipe.schema import INTERPRETER, Recipe
+from ci_toolkit.recipe.templates import expand, series_of
+from ci_toolkit.recipe.test_requirements import FoundRequirements, find_test_requirements
+from ci_toolkit.sources.lock import Pins
+from ci_toolkit.sources.requirements import (
+    Pinned,
+    RequirementResolver,
+    applicable,
+    name_of,
+    replaced,
+)
+from ci_toolkit.sources.resolving import ResolvedSource, SourceResolver, is_version
+
+# What the runner itself needs for each kind of suite.
+_SUITE_TOOLS = {"pytest": ("pytest", "pytest-run-parallel"), "absltest": ("absl-py",)}
+_OLDEST_FREE_THREADED = (3, 13)
+
+
+@dataclass(frozen=True)
+class Resolvers:
+    """What planning and building share for one command."""
+
+    store: Store
+    pins: Pins
+    sources: SourceResolver
+    toolchain: Toolchain
+    options: BuildOptions
+    # Dependencies that a source does not declare and its built wheel does, by the source's digest.
+    revealed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def requirements(self, python: str) -> RequirementResolver:
+        return RequirementResolver(self.store, self.pins, self.sources, python)
+
+
+def option_choices(target: Recipe, catalog: Catalog, options: BuildOptions) -> dict[str, str]:
+    choices = checked_choices(catalog, target.configure, target.where("configure"))
+    return choices | checked_choices(catalog, options.recipe_options, "--option")
+
+
+def _default_version(recipe: Recipe, series: str) -> str:
+    """Empty where the recipe names none for this Python, which leaves it to the resolver."""
+    if isinstance(recipe.version, dict):
+        return recipe.version.get(series, "")
+    return recipe.version or ""
+
+
+class Planner:
+    def __init__(self, target: Recipe, suite_name: str, resolvers: Resolvers) -> None:
+        self._target = target
+        self._suite_name = suite_name
+        self._suite = choose_suite(target, suite_name)
+        self._resolvers = resolvers
+        self._catalog = Catalog(target)
+        self._catalog.in_build_order([target.name])  # loads the recipes that options may name
+        self._choices = option_choices(target, self._catalog, resolvers.options)
+        self._overrides = Overrides.read(resolvers.options, self._catalog)
+        self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}
+        if target.name in self._overrides.prebuilt and own_folder(target):
+            raise InputError(f"--prebuilt {target.name}: the project itself has to be built.")
+        self._interpreter = self._plan_interpreter()
+        self._python = self._interpreter.version
+        self._requirements = resolvers.requirements(self._python)
+
+    def _place(self, recipe: Recipe) -> str | None:
+        """Where `--source` says to take it from."""
+        places, leader = self._overrides.places, recipe.source.follows
+        if recipe.name in self._overrides.prebuilt:
+            return None
+        if recipe.name not in places and leader == self._target.name and own_folder(self._target):
+            return str(own_folder(self._target))
+        return places.get(recipe.name) or (places.get(leader) if leader else None)
+
+    def _source(self, recipe: Recipe, version: str) -> tuple[ResolvedSource, Metadata]:
+        if (recipe.name, version) not in self._sources:
+            sources = self._resolvers.sources
+            source = sources.resolve(recipe, version, self._place(recipe))
+            # A release of the interpreter has nothing to tell, so a dry run need not fetch it.
+            known = recipe.name == INTERPRETER and source.version
+            metadata = Metadata() if known else sources.metadata(source)
+            self._sources[recipe.name, version] = source, metadata
+        return self._sources[recipe.name, version]
+
+    def _plan_interpreter(self) -> Step:
+        recipe, given = self._catalog.get(INTERPRETER), self._resolvers.options.python
+        spelled = (given or "").strip().lower().removesuffix("t")
+        if given and not is_version(spelled):
+            if INTERPRETER in self._overrides.places or INTERPRETER in self._overrides.versions:
+                raise InputError("--python PATH and --source cpython contradict each other.")
+            external = check_python(given)
+            wanted = Wanted(INTERPRETER, "tool", external.key_inputs())
+            return Step(recipe, "interpreter", external.version, wanted, external=external)
+        known = recipe.version if isinstance(recipe.version, dict) else {}
+        version = self._overrides.versions.get(INTERPRETER) or spelled
+        version = known.get(version, version) or next(iter(known.values()), str(recipe.version))
+        if tuple(int(n) for n in version.split(".")[:2] if n.isdigit()) < _OLDEST_FREE_THREADED:
+            raise InputError(f"Python {version} has no free-threaded build; those began with 3.13.")
+        if version.count(".") < 2 and not self._place(recipe):
+            raise InputError(
+                f"No release of Python {version} is known here.",
+                hint=f"Choose from {', '.join(known)}, or name a release such as {version}.0.",
+            )
+        source, metadata = self._source(recipe, version)
+        version = metadata.version or source.version
+        if not version:
+            raise InputError(f"--source cpython: {source.origin} has no Include/patchlevel.h.")
+        recipe = self._prepared(recipe, version)
+        inputs = {
+            "version": version,
+            **source.inputs,
+            **keys.toolchain_inputs(self._resolvers.toolchain),
+            **keys.recipe_inputs(recipe, ()),
+        }
+        return Step(recipe, "interpreter", version, Wanted(INTERPRETER, "recipe", inputs), source)
+
+    def _prepared(self, recipe: Recipe, version: str) -> Recipe:
+        return expand(configured(recipe, self._choices), version)
+
+    def _is_on_index(self, recipe: Recipe) -> bool:
+        """Whether the index knows its versions and dependencies, and so may choose among them."""
+        released = is_shipped(recipe) or bool(recipe.source.pypi)
+        return recipe.name in self._overrides.prebuilt or (released and not self._place(recipe))
+
+    def _own_version(self, recipe: Recipe) -> str:
+        chosen = self._overrides.versions.get(recipe.name)
+        if chosen and own_folder(recipe):
+            raise InputError(f"--source {recipe.name}={chosen}: a folder has no other versions.")
+        return chosen or _default_version(recipe, series_of(self._python))
+
+    def _test_requirements(self) -> FoundRequirements:
+        folder = own_folder(self._target)
+        if self._suite.requires is None and folder:
+            return find_test_requirements(folder)
+        return FoundRequirements(self._suite.requires or ())
+
+    def _dependencies(self, unlisted: list[Recipe], wanted: list[Requirement]) -> list[Requirement]:
+        """`wanted` and all that the recipes which no index lists depend on, with their extras."""
+        declared = {}
+        for recipe in unlisted:
+            source, metadata = self._source(recipe, self._own_version(recipe))
+            self._check_python(recipe.name, metadata)
+            declared[recipe.name] = self._resolvers.revealed.get(
+                source.digest, metadata.dependencies
+            )
+        pending = [*wanted, *map(Requirement, declared)]
+        found: dict[str, Requirement] = {}
+        while pending:
+            requirement = pending.pop()
+            if found.setdefault(str(requirement), requirement) is requirement:
+                lines = declared.get(name_of(requirement), ())
+                pending += applicable(lines, self._python, requirement.extras)
+        return [wanted for wanted in found.values() if name_of(wanted) not in declared]
+
+    def _check_python(self, name: str, metadata: Metadata) -> None:
+        try:
+            allowed = SpecifierSet(metadata.requires_python, prereleases=True)
+        except InvalidSpecifier:
+            return  # the back end will complain, and better
+        if self._python not in allowed:
+            versions = self._catalog.get(INTERPRETER).version
+            known = versions if isinstance(versions, dict) else {}
+            fitting = [series for series, version in known.items() if version in allowed]
+            raise InputError(
+                f"{name} needs Python {metadata.requires_python}, and this is {self._python}.",
+                hint=f"Add --python {fitting[0]}." if fitting else "Name one with --python.",
+            )
+
+    def _resolve_environment(self, found: FoundRequirements) -> tuple[list[Recipe], list[Pinned]]:
+        overrides = self._overrides
+        added = applicable(overrides.added, self._python)
+        asked = replaced(applicable(found.requirements, self._python), added)
+        asked += applicable(_SUITE_TOOLS.get(self._suite.kind, ()), self._python)
+        # Naming a recipe's source asks for that recipe, whether or not anything else does.
+        names = {self._target.name, *overrides.places, *overrides.versions}
+        while True:
+            recipes = self._catalog.in_build_order(sorted(names))[1:]
+            unlisted = [recipe for recipe in recipes if not self._is_on_index(recipe)]
+            wanted = overrides.applied(self._dependencies(unlisted, asked))
+            pinned = self._requirements.resolve(
+                f"the requirements of {self._target.name}",
+                self._with_recipe_versions(recipes, wanted, added),
+                provided=[recipe.name for recipe in unlisted],
+                preferred=self._preferred_versions(),
+            )
+            reached = {pin.name for pin in pinned if self._catalog.has(pin.name)}
+            for pin in pinned:
+                if pin.url and pin.name in reached:
+                    raise InputError(
+                        f"{pin.name} has a recipe, so a requirement cannot give its address.",
+                        hint=f"Use --source {pin.name}=... instead.",
+                    )
+            if reached <= {recipe.name for recipe in recipes}:
+                return recipes, list(pinned)
+            names |= reached
+
+    def _preferred_versions(self) -> dict[str, str]:
+        recipes = map(self._catalog.get, sorted(self._catalog.names() - {INTERPRETER}))
+        versions = {r.name: self._own_version(r) for r in recipes if self._is_on_index(r)}
+        return {name: version for name, version in versions.items() if version}
+
+    def _with_recipe_versions(
+        self, recipes: list[Recipe], wanted: list[Requirement], added: list[Requirement]
+    ) -> list[Requirement]:
+        """The target's version and those of `--source` are fixed; the others may give way."""
+        for recipe in filter(self._is_on_index, recipes):
+            fixed = recipe.name in self._overrides.versions or (
+                (recipe is self._target or not is_shipped(recipe))
+                and recipe.name not in map(name_of, added)
+            )
+            version = self._own_version(recipe) if fixed else ""
+            wanted.append(Requirement(f"{recipe.name}=={version}" if version else recipe.name))
+        return wanted
+
+    def _plan_step(self, recipe: Recipe, version: str, done: dict[str, Step]) -> Step | None:
+        source, metadata = self._source(recipe, version)
+        if not (metadata.buildable or recipe.build.script):
+            if recipe is self._target and source.folder and not self._place(recipe):
+                return None  # a folder with only tests
+            raise InputError(
+                f"The source of {recipe.name} ({source.folder or source.origin}) has no "
+                "pyproject.toml or setup.py."
+            )
+        version = metadata.version or source.version
+        recipe = self._prepared(recipe, version)
+        own = [] if recipe.build.script else applicable(metadata.build_requires, self._python)
+        wanted = replaced(own, applicable(recipe.build.requires, self._python))
+        wanted = self._overrides.applied(wanted)
+        # Extensions compile against the very library that they will run with, where it fits.
+        ours = {
+            step.name: step
+            for step in done.values()
+            for requirement in wanted
+            if name_of(requirement) == step.name
+            and not step.prebuilt
+            and (not step.version or requirement.specifier.contains(step.version, prereleases=True))
+        }
+        declared = {name: done[name] for name in recipe.needs if name in done}
+        needs = (self._interpreter, *(declared | ours).values())
+        pinned = self._requirements.resolve(
+            f"the build requirements of {recipe.name}",
+            (requirement for requirement in wanted if name_of(requirement) not in ours),
+            provided=ours,
+        )
+        inputs = {
+            "version": version,
+            **source.inputs,
+            **keys.toolchain_inputs(self._resolvers.toolchain),
+            **keys.recipe_inputs(recipe, needs),
+            **keys.package_inputs("build requirement", pinned),
+        }
+        return Step(
+            recipe,
+            self._role(recipe),
+            version,
+            Wanted(recipe.name, "recipe", inputs),
+            source,
+            metadata,
+            needs,
+            tuple(ours.values()),
+            pinned,
+        )
+
+    def _stock_step(self, recipe: Recipe, pin: Pinned) -> Step:
+        wanted = Wanted(recipe.name, "recipe", {"stock wheel": pin.identity})
+        return Step(recipe, self._role(recipe), pin.version, wanted, prebuilt=True)
+
+    def _role(self, recipe: Recipe) -> Role:
+        return "target" if recipe.name == self._target.name else "dependency"
+
+    def plan(self) -> Plan:
+        found = self._test_requirements()
+        recipes, packages = self._resolve_environment(found)
+        pins = {pin.name: pin for pin in packages}
+        done: dict[str, Step] = {}
+        # The target last, since a requirement that has a recipe may be a build requirement too.
+        if not any(self._target.name in recipe.needs for recipe in recipes):
+            recipes.sort(key=lambda recipe: recipe is self._target)
+        for recipe in recipes:
+            if recipe.name in self._overrides.prebuilt:
+                done[recipe.name] = self._stock_step(recipe, pins[recipe.name])
+                continue
+            listed = pins.pop(recipe.name, None)
+            version = listed.version if listed else self._own_version(recipe)
+            if step := self._plan_step(recipe, version, done):
+                done[recipe.name] = step
+        target = done.get(self._target.name, self._interpreter)
+        source = next(
+            (s for (n, _), (s, _) in self._sources.items() if n == self._target.name), None
+        )
+        return Plan(
+            self._target,
+            self._suite_name,
+            expand(self._suite, target.version),
+            (self._interpreter, *done.values()),
+            tuple(pins.values()),
+            source,
+            found.origin,
+        )

@@ -1,0 +1,64 @@
+"""Finds out whether the sanitizer's runtime can start on this machine, and how."""
+
+import platform
+import shutil
+from pathlib import Path
+
+from ci_toolkit import process
+from ci_toolkit.build.toolchain import Toolchain
+from ci_toolkit.cache.store import Store, Wanted
+from ci_toolkit.errors import MachineError
+from ci_toolkit.recipe.templates import SANITIZER
+
+# Where addresses are randomised too widely, the runtime still starts now and then.
+_TRIALS = 5
+
+
+def _probe(store: Store, toolchain: Toolchain) -> Path:
+    def compile_it(folder: Path) -> None:
+        (folder / "probe.c").write_text("int main(void) { return 0; }\n")
+        linker = ("-fuse-ld=lld", f"--ld-path={toolchain.linker}")
+        flags = [f"-fsanitize={SANITIZER}", *linker]
+        done = process.capture([toolchain.cc, *flags, "probe.c", "-o", "probe"], cwd=folder)
+        if done.returncode:
+            raise MachineError(
+                f"{toolchain.cc} cannot build a program with ThreadSanitizer.",
+                detail=done.stderr.strip(),
+                hint="Check the disk's free space, and run `ci-toolkit doctor`.",
+            )
+
+    entry, _ = store.obtain(Wanted("probe", "tool", toolchain.key_inputs()), compile_it)
+    return entry.path / "probe"
+
+
+def _complaint(command: process.Command) -> str | None:
+    for _ in range(_TRIALS):
+        done = process.capture(command, env={}, timeout=60)
+        if done.returncode:
+            return done.stderr.strip() or f"exit status {done.returncode}"
+    return None
+
+
+def find_launcher(store: Store, toolchain: Toolchain) -> tuple[str, ...]:
+    """What to put in front of instrumented programs: nothing, on most machines."""
+    import resource  # not on Windows, where the commands must still load
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        raise MachineError(
+            "ThreadSanitizer cannot start under a limit on address space.",
+            hint="Lift it with `ulimit -v unlimited`, or limit memory with a control group.",
+        )
+    probe = _probe(store, toolchain)
+    complaint = _complaint([probe])
+    if complaint is None:
+        return ()
+    if setarch := shutil.which("setarch"):
+        launcher = (setarch, platform.machine(), "--addr-no-randomize")
+        if _complaint([*launcher, probe]) is None:
+            return launcher
+    raise MachineError(
+        "ThreadSanitizer cannot start on this machine.",
+        detail=complaint,
+        hint="If it names the memory layout, run `sudo sysctl vm.mmap_rnd_bits=28` (on the host, "
+        "for a container).",
+    )

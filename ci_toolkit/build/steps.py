@@ -1,0 +1,55 @@
+"""The result of planning: the steps of one target, each with its key."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from ci_toolkit.build.external import ExternalPython
+from ci_toolkit.cache.store import Wanted
+from ci_toolkit.recipe.metadata import Metadata
+from ci_toolkit.recipe.schema import Recipe, Suite
+from ci_toolkit.sources.requirements import Pinned
+from ci_toolkit.sources.resolving import ResolvedSource
+
+# Raise this when a change to the build code changes what it makes of the same inputs.
+BUILD_LOGIC = "1"
+
+Role = Literal["interpreter", "target", "dependency"]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    recipe: Recipe  # with its options applied and its placeholders filled in
+    role: Role
+    version: str
+    wanted: Wanted
+    source: ResolvedSource | None = None  # None for a stock wheel or the user's own interpreter
+    metadata: Metadata = field(default_factory=Metadata)
+    needs: tuple["Step", ...] = ()  # the interpreter first
+    build_needs: tuple["Step", ...] = ()  # those of `needs` that are installed for the build
+    build_requirements: tuple[Pinned, ...] = ()
+    prebuilt: bool = False
+    external: ExternalPython | None = None
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @cached_property
+    def key(self) -> str:
+        return self.wanted.key
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Recipe
+    suite_name: str
+    suite: Suite
+    steps: tuple[Step, ...]  # each after what it needs, so the interpreter first
+    packages: tuple[Pinned, ...]  # all else that the environment holds, stock wheels included
+    target_source: ResolvedSource | None
+    requirements_origin: str  # where the test requirements were found, if they had to be
+
+    @property
+    def interpreter(self) -> Step:
+        return self.steps[0]

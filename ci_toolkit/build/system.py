@@ -1,0 +1,141 @@
+"""What the machine lacks, and the one command that installs it."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ci_toolkit import process
+from ci_toolkit.build.toolchain import CLANG_VERSIONS, Toolchain, candidates
+from ci_toolkit.errors import MachineError
+from ci_toolkit.progress import Progress
+
+# Programs that builds call, with the Debian package of each.
+_REQUIRED = {
+    "make": "make",
+    "ninja": "ninja-build",
+    "pkg-config": "pkg-config",
+    "patch": "patch",
+    "git": "git",
+    "ar": "binutils",
+}
+_OPTIONAL = {"ccache": "ccache"}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    toolchain: Toolchain | None
+    lacks: tuple[str, ...]  # for people
+    optional: tuple[str, ...]  # missing too, but builds work without
+    packages: tuple[str, ...]  # that would supply both
+
+    @property
+    def command(self) -> str:
+        """Empty where there is nothing to install, or no apt."""
+        if not self.packages or not shutil.which("apt-get"):
+            return ""
+        apt = "apt-get" if os.geteuid() == 0 else "sudo apt-get"
+        packages = shlex.join(self.packages)
+        return f"{apt} update && {apt} install --yes --no-install-recommends {packages}"
+
+    def as_error(self) -> MachineError:
+        hint = "Install these with your package manager, or add `--container debian:13`."
+        if self.command:
+            hint = f"Add --install-deps, or run: {self.command}"
+        return MachineError(f"This machine lacks {', '.join(self.lacks)}.", hint=hint)
+
+
+def _clang_packages(major: object) -> list[str]:
+    return [f"clang-{major}", f"libclang-rt-{major}-dev", f"llvm-{major}", f"lld-{major}"]
+
+
+def _offered_clang() -> list[str]:
+    """The packages of the most preferred clang that apt knows, or of its default one."""
+    if shutil.which("apt-cache"):
+        known = process.capture(["apt-cache", "pkgnames", "libclang-rt-"]).stdout.split()
+        for major in CLANG_VERSIONS:
+            if f"libclang-rt-{major}-dev" in known:
+                return _clang_packages(major)
+    return ["clang", "libclang-rt-dev", "llvm", "lld"]
+
+
+def compiler_install_script() -> str:
+    """Shell text for images, which have no toolkit yet when they are built. Run it as root."""
+    tools = " ".join((*_REQUIRED.values(), *_OPTIONAL.values()))
+    return (
+        f"for major in {' '.join(map(str, CLANG_VERSIONS))}; do "
+        'apt-cache pkgnames libclang-rt- | grep -qx "libclang-rt-$major-dev" && break; done; '
+        "apt-get install --yes --no-install-recommends "
+        f"{' '.join(_clang_packages('$major'))} {tools}"
+    )
+
+
+def installed_versions(packages: Iterable[str]) -> dict[str, str] | None:
+    """Upstream versions of those that are installed. None where dpkg cannot be asked.
+
+    Debian's revision is left out: a security update to a shared library changes no build.
+    """
+    names = sorted(set(packages))
+    if not shutil.which("dpkg-query"):
+        return None
+    if not names:
+        return {}
+    columns = "--showformat=${Package} ${db:Status-Status} ${Version}\\n"
+    rows = map(
+        str.split, process.capture(["dpkg-query", "--show", columns, *names]).stdout.splitlines()
+    )
+    return {
+        row[0]: re.sub(r"^\d+:|-[^-]*$", "", row[2]) for row in rows if row[1:2] == ["installed"]
+    }
+
+
+def diagnose(packages: Iterable[str]) -> Diagnosis:
+    lacks: list[str] = []
+    supply: list[str] = []
+    toolchain = incomplete = None
+    for candidate in candidates():
+        if toolchain := candidate.toolchain:
+            break
+        incomplete = incomplete or candidate
+    if toolchain is None and incomplete:
+        lacks += [f"{part} for {incomplete.path.name}" for part in incomplete.lacks]
+        supply += _clang_packages(incomplete.major)
+    elif toolchain is None:
+        lacks.append("clang")
+        supply += _offered_clang()
+    programs = [name for name in _REQUIRED if not shutil.which(name)]
+    optional = [name for name in _OPTIONAL if not shutil.which(name)]
+    wanted = sorted(set(packages))
+    present = installed_versions(wanted)
+    absent = [] if present is None else [name for name in wanted if name not in present]
+    supply += [(_REQUIRED | _OPTIONAL)[name] for name in programs + optional] + absent
+    return Diagnosis(toolchain, (*lacks, *programs, *absent), tuple(optional), tuple(supply))
+
+
+def install(packages: Iterable[str], progress: Progress) -> Diagnosis:
+    """The only code that changes the system. Returns what is still missing afterwards."""
+    wanted = list(packages)
+    diagnosis = diagnose(wanted)
+    if not diagnosis.command:
+        return diagnosis
+
+    def run(command: str) -> None:
+        progress.note(f"Running: {command}")
+        variables = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+        # On the terminal itself, where sudo can ask for a password.
+        if process.start(["sh", "-c", command], env=variables, stdout=2).wait():
+            raise MachineError(f"This failed: {command}", hint="Its own message is above.")
+
+    # Which clang to ask for is known only once apt has its lists.
+    run(diagnosis.command.partition(" && ")[0])
+    run(diagnose(wanted).command.partition(" && ")[2])
+    return diagnose(wanted)
+
+
+def require(packages: Iterable[str], *, install_missing: bool, progress: Progress) -> Toolchain:
+    diagnosis = install(packages, progress) if install_missing else diagnose(packages)
+    if diagnosis.lacks or diagnosis.toolchain is None:
+        raise diagnosis.as_error()
+    return diagnosis.toolchain

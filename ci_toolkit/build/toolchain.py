@@ -1,0 +1,124 @@
+"""Finds a clang that has the sanitizer's runtime, a linker and a symbolizer."""
+
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_toolkit import process
+from ci_toolkit.cache.keys import Inputs, digest_of, file_digest
+
+# In the order of preference: the version that is tested, then its neighbours.
+CLANG_VERSIONS = (19, 18, 20, 21, 22, 17, 16, 15, 14)
+
+# A static clang is too large to hash on every run, and its size tells builds apart well enough.
+_LARGEST_HASHED_DRIVER = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    cc: Path
+    cxx: Path
+    linker: Path
+    symbolizer: Path
+    ccache: Path | None
+    version: str
+    digest: str  # of the driver and the runtime, which tells two builds of one version apart
+
+    @property
+    def description(self) -> str:
+        return f"clang {self.version}"
+
+    def key_inputs(self) -> Inputs:
+        return {
+            "compiler": self.version,
+            "compiler files": self.digest,
+            "architecture": platform.machine(),
+            "libc": os.confstr("CS_GNU_LIBC_VERSION") or "unknown",
+        }
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A clang that was found. It is usable if it lacks nothing."""
+
+    path: Path
+    major: str
+    lacks: tuple[str, ...]
+    toolchain: Toolchain | None
+
+
+def _first(paths: Iterable[Path | str | None]) -> Path | None:
+    return next((Path(path) for path in paths if path and os.path.isfile(path)), None)
+
+
+def _runtime(tools: Path) -> Path | None:
+    machine = platform.machine()
+    layouts = (f"linux/libclang_rt.tsan-{machine}.a", f"{machine}-*/libclang_rt.tsan.a")
+    return _first(
+        path
+        for layout in layouts
+        for path in sorted(tools.parent.glob(f"lib*/clang/*/lib/{layout}"))
+    )
+
+
+def _examine(cc: Path) -> Candidate | None:
+    banner = process.capture([cc, "--version"], timeout=60).stdout
+    version = re.search(r"clang version ((\d+)[\w.]*)", banner)
+    if not version:
+        return None
+    major = version[2]
+    folder = re.search(r"^InstalledDir: (.+)$", banner, re.MULTILINE)
+    # Older versions name the folder of the link that started them, not their own.
+    homes = [Path(folder[1])] if folder else []
+    homes += [path.resolve().parent for path in (cc, *(h / f"clang-{major}" for h in homes))]
+
+    def tool(name: str) -> Path | None:
+        on_path = (shutil.which(f"{name}-{major}"), shutil.which(name))
+        return _first([*(home / name for home in reversed(homes)), *on_path])
+
+    twin = cc.with_name(cc.name.replace("clang", "clang++", 1))
+    parts = {
+        "clang++": twin if twin != cc and twin.is_file() else tool("clang++"),
+        "the ThreadSanitizer runtime": _first(map(_runtime, homes)),
+        "lld": tool("ld.lld"),
+        "llvm-symbolizer": tool("llvm-symbolizer"),
+    }
+    cxx, runtime, linker, symbolizer = parts.values()
+    if not (cxx and runtime and linker and symbolizer):
+        return Candidate(cc, major, tuple(name for name, at in parts.items() if not at), None)
+    size = cc.stat().st_size
+    driver = file_digest(cc) if size <= _LARGEST_HASHED_DRIVER else str(size)
+    digest = digest_of([banner.splitlines()[0], driver, file_digest(runtime)])
+    ccache = _first([shutil.which("ccache")])
+    return Candidate(
+        cc, major, (), Toolchain(cc, cxx, linker, symbolizer, ccache, version[1], digest)
+    )
+
+
+def _on_path(name: str) -> Path | None:
+    """Passes over ccache's links, which only stand in for a compiler further down PATH."""
+    for folder in os.get_exec_path():
+        found = shutil.which(name, path=folder)
+        if found and Path(found).resolve().name != "ccache":
+            return Path(os.path.abspath(found))
+    return None
+
+
+def candidates() -> Iterator[Candidate]:
+    """Only $CC if it names a clang; a gcc there is the caller's habit and no choice for us."""
+    words = os.environ.get("CC", "").split()
+    named = _on_path(words[-1]) if words else None
+    if named and (chosen := _examine(named)):
+        yield chosen
+        return
+    for name in (*(f"clang-{major}" for major in CLANG_VERSIONS), "clang"):
+        if (path := _on_path(name)) and (candidate := _examine(path)):
+            yield candidate
+
+
+def find_toolchain() -> Toolchain | None:
+    return next((found.toolchain for found in candidates() if found.toolchain), None)

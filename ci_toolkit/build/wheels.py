@@ -1,0 +1,208 @@
+"""Builds a recipe's wheel, through its PEP 517 back end or its script, and installs it."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from ci_toolkit.build import export, packages, shims
+from ci_toolkit.build.context import INTERPRETER_HEADERS, BuildContext
+from ci_toolkit.build.elf import shared_libraries
+from ci_toolkit.build.layout import Installation, keep_sources
+from ci_toolkit.build.scripts import keep_suppressions, recipe_variables, run_script
+from ci_toolkit.build.steps import Step
+from ci_toolkit.build.workdir import MESON_BACKEND, MESON_FOLDER, source_tree
+from ci_toolkit.cache.entry import Entry
+from ci_toolkit.cache.trees import fresh_folder, link_tree, walk
+from ci_toolkit.recipe.templates import series_of
+from ci_toolkit.runfolder import SOURCE_ROOT
+from ci_toolkit.sources.requirements import Pinned, applicable, name_of
+from ci_toolkit.sources.resolving import is_version
+from ci_toolkit.sources.uv import uv_variables
+
+_NATIVE_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|pyx|rs)$")
+_ASIDE = re.compile(r"(^|/)(\.[^/]*|tests?|docs?|examples?|bench\w*|tools|scripts|fuzz\w*)/")
+_PURE_BACKENDS = ("flit_core", "uv_build")
+
+
+class WheelBuild:
+    def __init__(self, context: BuildContext, step: Step, built: Mapping[str, Entry]) -> None:
+        self._context = context
+        self._step = step
+        self._built = built
+        self._python = step.needs[0]
+        self._interpreter = Installation(
+            built[self._python.key].tree, series_of(self._python.version)
+        )
+        self._log = context.log(step.wanted, hint=step.recipe.build.hint)
+
+    def run(self, entry: Path) -> None:
+        step, log = self._step, self._log
+        wheels = fresh_folder(entry / "wheels")
+        with self._context.store.workspace(step.name) as work:
+            log.phase("preparing the source and the build requirements")
+            with source_tree(step, work) as source:
+                expects_native = self._expects_native(source)
+                env = self._environment(work / "env")
+                variables = self._variables(work, source, env)
+                if step.recipe.build.script:
+                    self._run_script(work, source, variables | {"WHEELS": str(wheels)})
+                else:
+                    self._run_backend(source, env, variables, wheels)
+                self._install(sorted(wheels.glob("*.whl")), entry / "tree", expects_native)
+                log.phase("saving the sources")
+                keep_suppressions(step, source, entry / "tree")
+                if any(shared_libraries(entry / "tree")):
+                    keep_sources(source, entry / "src")
+                log.phase("done")
+
+    def _expects_native(self, source: Path) -> bool:
+        if (declared := self._step.recipe.build.native) is not None:
+            return declared
+        if self._step.metadata.backend.startswith(_PURE_BACKENDS):
+            return False
+        return any(
+            _NATIVE_SOURCE.search(path) and not _ASIDE.search(path) for path, _ in walk(source)
+        )
+
+    def _layer(self, pinned: Sequence[Pinned]) -> Path:
+        return packages.package_layer(
+            self._context, self._python, self._interpreter, pinned, self._step.name
+        ).tree
+
+    def _environment(self, prefix: Path) -> Installation:
+        """The fast interpreter with the build requirements, always at the same path."""
+        env = Installation(fresh_folder(prefix), self._interpreter.series)
+        link_tree(self._interpreter.prefix, prefix)
+        if self._step.build_requirements:
+            link_tree(self._layer(self._step.build_requirements), prefix)
+        for needed in self._step.build_needs:
+            link_tree(self._built[needed.key].tree, prefix)
+        if env.noop_python.exists():
+            env.noop_python.replace(env.python)
+        return env
+
+    def _variables(self, work: Path, source: Path, env: Installation) -> dict[str, str]:
+        step, programs = self._step, work / "bin"
+        renamed = {
+            env.site_packages: f"{SOURCE_ROOT}/site-packages",
+            env.include: INTERPRETER_HEADERS,
+            source: f"{SOURCE_ROOT}/{step.name}",
+        }
+        variables = self._context.compiler_variables(
+            work, cflags=step.recipe.build.cflags, renamed=renamed
+        )
+        variables["PATH"] = os.pathsep.join(
+            [str(programs), str(env.prefix / "bin"), *os.get_exec_path()]
+        )
+        variables["PYTHON"] = str(env.python)
+        cython = next((pin for pin in step.build_requirements if pin.name == "cython"), None)
+        (programs / "cython").unlink(missing_ok=True)
+        if cython and step.metadata.backend.split(".")[0] != "setuptools":  # which imports it
+            search = [packages.host_package(self._context, cython, step.name), env.site_packages]
+            shims.write_host_program(programs / "cython", ["-m", "cython"], search)
+        for name, script in step.recipe.build.host_scripts.items():
+            program = programs / f"host-{name.lower()}"
+            shims.write_host_program(program, [str(source / script)], [])
+            variables[name] = str(program)
+        if step.source and is_version(tag := step.source.tag.removeprefix("v")):
+            # For a project below the top of its repository, which the copy is not.
+            project = step.name.upper().replace("-", "_")
+            variables[f"SETUPTOOLS_SCM_PRETEND_VERSION_FOR_{project}"] = tag
+        return variables | recipe_variables(step)
+
+    def _run_script(self, work: Path, source: Path, variables: dict[str, str]) -> None:
+        if self._step.recipe.build.exported_python:
+            self._log.phase("exporting the interpreter")
+            needed = [self._built[step.key] for step in self._step.needs[1:] if not step.prebuilt]
+            exported = export.write(fresh_folder(work / "export"), self._interpreter, needed)
+            variables |= {
+                "PYTHON_TARBALL_URL": exported.tarball.as_uri(),
+                "PYTHON_TARBALL_SHA256": exported.sha256,
+                "PYTHON_TARBALL_PREFIX": export.TARBALL_PREFIX,
+                "WHEEL_INDEX": str(exported.index),
+            }
+        toolchain = self._context.resolvers.toolchain
+        variables["CLANG"] = str(toolchain.cc.resolve())
+        run_script(self._log, self._step, variables, source)
+
+    def _settings(self) -> dict[str, str | list[str]]:
+        settings = {k: list(v) for k, v in self._step.recipe.build.wheel.config_settings.items()}
+        backend = self._step.metadata.backend
+        # Inside the source, so that debug information and ccache see the same paths each time.
+        if backend == MESON_BACKEND:
+            settings.setdefault("build-dir", [MESON_FOLDER])
+            settings.setdefault("compile-args", []).append(f"-j{self._context.jobs}")
+        elif backend.startswith("scikit_build_core.build"):
+            settings.setdefault("build-dir", [MESON_FOLDER])
+        return {key: values[0] if len(values) == 1 else values for key, values in settings.items()}
+
+    def _run_backend(
+        self, source: Path, env: Installation, variables: Mapping[str, str], wheels: Path
+    ) -> None:
+        import pyproject_hooks
+
+        metadata = self._step.metadata
+
+        def runner(
+            cmd: Sequence[str],
+            cwd: str | None = None,
+            extra_environ: Mapping[str, str] | None = None,
+        ) -> None:
+            hook_variables = {**variables, **(extra_environ or {})}
+            self._log.run(cmd, env=hook_variables, cwd=source, doing=f"its back end's {cmd[2]}")
+
+        try:
+            hooks = pyproject_hooks.BuildBackendHookCaller(
+                str(source), metadata.backend, metadata.backend_path, runner, str(env.python)
+            )
+            self._add_requirements(env, hooks.get_requires_for_build_wheel(self._settings()))
+            hooks.build_wheel(str(wheels), self._settings())
+        except pyproject_hooks.BackendUnavailable as error:
+            raise self._log.failure(
+                f"its back end {metadata.backend} cannot be imported ({error})",
+                "Check `requires` under [build-system] in its pyproject.toml.",
+            ) from None
+        except (pyproject_hooks.HookMissing, ValueError) as error:
+            raise self._log.failure(
+                f"its back end {metadata.backend} is unusable ({error})"
+            ) from None
+
+    def _add_requirements(self, env: Installation, lines: Sequence[str]) -> None:
+        """Those that a back end names only when it is asked, such as cmake."""
+        present = {pin.name: pin for pin in self._step.build_requirements}
+        ours = [step.name for step in self._step.build_needs]
+        wanted: list[Requirement] = [
+            requirement
+            for requirement in applicable(lines, self._python.version)
+            if name_of(requirement) not in (*present, *ours)
+        ]
+        resolver = self._context.resolvers.requirements(self._python.version)
+        purpose = f"the further build requirements of {self._step.name}"
+        if pinned := resolver.resolve(purpose, wanted, provided=[*present, *ours]):
+            link_tree(self._layer(pinned), env.prefix)
+
+    def _install(self, wheels: Sequence[Path], tree: Path, expects_native: bool) -> None:
+        if not wheels:
+            raise self._log.failure("it made no wheel", "A script must leave one in $WHEELS.")
+        packages.install(
+            self._context,
+            self._log,
+            self._interpreter,
+            tree,
+            ["--no-cache", "--offline", "--no-index", *wheels],
+            variables=uv_variables(self._context.store),
+            with_tests=True,
+        )
+        if expects_native and not any(shared_libraries(tree)):
+            raise self._log.failure(
+                "its source has native code, but it fell back to a pure-Python wheel",
+                "If that is meant, set `build: {native: false}` in ci-toolkit.yaml.",
+            )
+
+
+def missing_commands(step: Step) -> list[str]:
+    return [name for name in step.recipe.system.commands if not shutil.which(name)]

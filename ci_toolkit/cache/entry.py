@@ -1,0 +1,107 @@
+"""One finished entry of the store, and the manifest that tells whether it is still whole."""
+
+import json
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from ci_toolkit.cache.keys import Inputs, file_digest
+from ci_toolkit.cache.trees import walk
+
+FORMAT = 1
+RECORD_FILE = "entry.json"
+MANIFEST_FILE = "manifest.json"
+
+
+class EntryRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = FORMAT
+    key: str
+    name: str
+    kind: str
+    inputs: dict[str, str]
+    created: float
+    size: int
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    record: EntryRecord
+
+    @property
+    def key(self) -> str:
+        return self.record.key
+
+    @property
+    def tree(self) -> Path:
+        """What the entry adds to an installation, by path from its prefix."""
+        return self.path / "tree"
+
+    @property
+    def sources(self) -> Path:
+        """The source files that its debug information names."""
+        return self.path / "src"
+
+    @property
+    def wheels(self) -> Path:
+        return self.path / "wheels"
+
+    def damage(self, *, thorough: bool = False) -> str | None:
+        """The first fault, if any. Sizes are always compared, and contents when `thorough`."""
+        root = f"{self.path}/"
+        try:
+            manifest = json.loads((self.path / MANIFEST_FILE).read_bytes())
+            for relative, (size, digest) in manifest.items():
+                if os.lstat(root + relative).st_size != size:
+                    return f"{relative} has another size"
+                if thorough and _digest(self.path / relative) != digest:
+                    return f"{relative} has other content"
+            if thorough:
+                expected = {*manifest, RECORD_FILE, MANIFEST_FILE}
+                for relative, _ in walk(self.path):
+                    if relative not in expected and "__pycache__" not in relative:
+                        return f"{relative} does not belong to it"
+        except OSError as error:
+            return f"{os.path.relpath(error.filename or root, self.path)}: {error.strerror}"
+        except (ValueError, TypeError, AttributeError):
+            return "its manifest cannot be read"
+        return None
+
+
+def _digest(path: Path) -> str:
+    return f"link:{os.readlink(path)}" if path.is_symlink() else file_digest(path)
+
+
+def read_entry(path: Path) -> Entry | None:
+    try:
+        record = EntryRecord.model_validate_json((path / RECORD_FILE).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return Entry(path, record) if record.format == FORMAT else None
+
+
+def seal(folder: Path, *, key: str, name: str, kind: str, inputs: Inputs) -> None:
+    """Writes the manifest and the record of a filled folder."""
+    manifest = {}
+    for relative, item in walk(folder):
+        manifest[relative] = (item.stat(follow_symlinks=False).st_size, _digest(Path(item.path)))
+    record = EntryRecord(
+        key=key,
+        name=name,
+        kind=kind,
+        inputs={_printable(name): _printable(value) for name, value in inputs.items()},
+        created=time.time(),
+        size=sum(size for size, _ in manifest.values()),
+    )
+    (folder / MANIFEST_FILE).write_text(json.dumps(manifest))
+    (folder / RECORD_FILE).write_text(record.model_dump_json(), encoding="utf-8")
+
+
+def _printable(text: str) -> str:
+    """File names need not be valid UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,164 @@
+"""Moves one file over HTTP or between folders, with progress and bounded retries."""
+
+import contextlib
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from ci_toolkit import process
+from ci_toolkit.redaction import without_credentials
+
+if TYPE_CHECKING:
+    import requests
+
+MAX_DOWNLOAD_BYTES = 8 * 1024**3
+
+_CHUNK = 1024 * 1024
+_PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_REPORT_SECONDS = 0.2
+
+ResultT = TypeVar("ResultT")
+
+
+class TransferError(Exception):
+    """`passing` faults are worth another attempt."""
+
+    def __init__(self, reason: str, *, passing: bool = False) -> None:
+        super().__init__(reason)
+        self.passing = passing
+
+
+class NotThereError(TransferError):
+    pass
+
+
+def local_path(address: str) -> Path | None:
+    """The path that a `file:` address or a plain path names; None for any other address."""
+    parts = urlsplit(address)
+    if parts.scheme == "file":
+        return Path(url2pathname(parts.path))
+    return None if "://" in address else Path(address)
+
+
+def _reason(error: Exception) -> str:
+    """The innermost cause, without the address that the outer ones repeat."""
+    cause: BaseException = error
+    while inner := cause.__cause__ or cause.__context__:
+        cause = inner
+    return without_credentials(getattr(cause, "strerror", None) or str(cause) or repr(cause))
+
+
+@dataclass(frozen=True)
+class Transfer:
+    attempts: int = 3
+    timeout: float = 30  # of silence
+    slowest: int = 0  # bytes a second; a download below it for `timeout` seconds is given up
+    token: str = ""
+    on_progress: Callable[[str], None] = lambda text: None
+    on_retry: Callable[[str], None] = lambda reason: None
+
+    def _retrying(self, action: Callable[[], ResultT]) -> ResultT:
+        import requests
+        import urllib3
+
+        attempt = 1
+        while True:
+            try:
+                try:
+                    return action()
+                except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+                    passing = not isinstance(error, ValueError)  # such as a malformed address
+                    raise TransferError(_reason(error), passing=passing) from None
+            except TransferError as error:
+                if not error.passing or attempt >= self.attempts:
+                    raise
+                self.on_retry(str(error))
+            time.sleep(min(0.25 * 2**attempt, 8))
+            process.check_cancelled()
+            attempt += 1
+
+    def _request(self, method: str, url: str, body: Path | None = None) -> "requests.Response":
+        import requests
+
+        # Asking for no encoding keeps servers from unpacking a .tar.gz on the way.
+        headers = {"Accept-Encoding": "identity"}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        with body.open("rb") if body else contextlib.nullcontext() as data:
+            response = requests.request(
+                method,
+                url,
+                data=data,
+                headers=headers,
+                stream=True,
+                timeout=self.timeout,
+                allow_redirects=body is None,
+            )
+        if response.status_code >= 300:
+            response.close()
+            status = f"HTTP {response.status_code}"
+            if response.status_code in (404, 410):
+                raise NotThereError(status)
+            raise TransferError(status, passing=response.status_code in _PASSING_STATUSES)
+        return response
+
+    def _save(self, chunks: Iterable[bytes], total: int, target: Path, limit: int) -> None:
+        started = reported = time.monotonic()
+        received = 0
+        with target.open("wb") as file:
+            for chunk in chunks:
+                process.check_cancelled()
+                received += len(chunk)
+                if max(received, total) > limit:
+                    raise TransferError(f"larger than {limit:,} bytes")
+                file.write(chunk)
+                now = time.monotonic()
+                if now - started > self.timeout and received < self.slowest * (now - started):
+                    raise TransferError(f"slower than {self.slowest // 1000} kB/s")
+                if now - reported > _REPORT_SECONDS:
+                    reported = now
+                    of_total = f" of {total / 1e6:.1f}" if total else ""
+                    self.on_progress(f"downloaded {received / 1e6:.1f}{of_total} MB")
+        if received < total:
+            raise TransferError(f"cut off after {received:,} of {total:,} bytes", passing=True)
+
+    def get(self, address: str, target: Path, limit: int = MAX_DOWNLOAD_BYTES) -> None:
+        def over_http() -> None:
+            with self._request("GET", address) as response:
+                length = response.headers.get("Content-Length", "")
+                # read1 returns what has arrived, so a trickle cannot hide inside one long read.
+                chunks = iter(lambda: response.raw.read1(_CHUNK) or b"", b"")
+                self._save(chunks, int(length) if length.isdigit() else 0, target, limit)
+
+        if (path := local_path(address)) is None:
+            return self._retrying(over_http)
+        try:
+            file = path.open("rb")
+        except FileNotFoundError:
+            raise NotThereError("no such file") from None
+        except OSError as error:
+            raise TransferError(_reason(error)) from None
+        with file:
+            chunks = iter(lambda: file.read(_CHUNK), b"")
+            return self._save(chunks, path.stat().st_size, target, limit)
+
+    def put(self, source: Path, address: str) -> None:
+        if (path := local_path(address)) is None:
+            return self._retrying(lambda: self._request("PUT", address, source).close())
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                shutil.copyfile(source, partial)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+        except OSError as error:
+            raise TransferError(_reason(error)) from None
+        return None

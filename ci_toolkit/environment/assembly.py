@@ -1,0 +1,107 @@
+"""Links the interpreter, the recipes and the requirements into one installation."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_toolkit.build import keys, packages
+from ci_toolkit.build.context import INTERPRETER_HEADERS, BuildContext
+from ci_toolkit.build.layout import Installation
+from ci_toolkit.build.steps import Plan, Step
+from ci_toolkit.cache.entry import Entry
+from ci_toolkit.cache.keys import Inputs, digest_of, file_digest
+from ci_toolkit.cache.store import Wanted
+from ci_toolkit.cache.trees import link_tree
+from ci_toolkit.environment.inventory import module_that_needs_gil, take_inventory
+from ci_toolkit.environment.model import CANARY_MODULE
+from ci_toolkit.recipe.templates import series_of
+from ci_toolkit.runfolder import SOURCE_ROOT
+
+INVENTORY_FILE = "inventory.json"
+
+_HERE = Path(__file__).parent
+_CANARY = _HERE / "canary.c"
+_CHILD_HOOK = _HERE / "child_hook.py"
+_CHILD_MODULE = "_ci_toolkit_child"
+# Raise this when a change here, or in the inventory, changes what an environment holds.
+_ASSEMBLY_LOGIC = "1"
+
+
+def _own_inputs() -> Inputs:
+    return {"own modules": digest_of([_ASSEMBLY_LOGIC, *map(file_digest, (_CANARY, _CHILD_HOOK))])}
+
+
+def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
+    inputs = {
+        **keys.toolchain_inputs(context.resolvers.toolchain),
+        **_own_inputs(),
+        **{f"needed {step.name}": step.key for step in plan.steps},
+        **keys.package_inputs("package", plan.packages),
+    }
+    return Wanted(f"{plan.target.name}-environment", "environment", inputs)
+
+
+def _own_modules(context: BuildContext, python: Step, interpreter: Installation) -> Entry:
+    """The planted race, and the hook that follows child processes."""
+    inputs = {
+        **keys.toolchain_inputs(context.resolvers.toolchain),
+        **_own_inputs(),
+        "needed cpython": python.key,
+    }
+    wanted = Wanted("canary", "tool", inputs)
+
+    def fill(folder: Path) -> None:
+        part = Installation(folder / "tree", interpreter.series)
+        site, log = part.site_packages, context.log(wanted)
+        site.mkdir(parents=True)
+        shutil.copyfile(_CHILD_HOOK, site / f"{_CHILD_MODULE}.py")
+        (site / f"{_CHILD_MODULE}.pth").write_text(f"import {_CHILD_MODULE}\n")
+        context.compile_bytecode(log, interpreter.build_python, part, site, skip="^$")
+        with tempfile.TemporaryDirectory(prefix="ci-toolkit-") as scratch:
+            work = Path(scratch)
+            renamed = {interpreter.include: INTERPRETER_HEADERS, work: f"{SOURCE_ROOT}/ci-toolkit"}
+            variables = context.compiler_variables(work, renamed=renamed)
+            shutil.copyfile(_CANARY, work / _CANARY.name)
+            flags = ["-O1", "-shared", "-fPIC", f"-I{interpreter.include}"]
+            command = ["cc", *flags, _CANARY.name, "-o", str(site / f"{CANARY_MODULE}.so")]
+            log.run(command, env=variables, cwd=work, doing="compiling the planted race")
+
+    return context.store.obtain(wanted, fill)[0]
+
+
+def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> Entry:
+    python, store = plan.interpreter, context.store
+    interpreter = Installation(built[python.key].tree, series_of(python.version))
+    label = "environment"
+
+    def requirement_layers() -> list[Entry]:
+        if not plan.packages:
+            return []
+        return [packages.package_layer(context, python, interpreter, plan.packages, label)]
+
+    def fill(folder: Path) -> None:
+        store.progress.start(label, "installing the test requirements")
+        recipes = [step for step in plan.steps[1:] if not step.prebuilt]
+        # The recipes come last, so that nothing can replace a file of theirs.
+        layers = [
+            built[python.key],
+            *requirement_layers(),
+            _own_modules(context, python, interpreter),
+        ]
+        installation = Installation(folder / "tree", interpreter.series)
+        for entry in (*layers, *(built[step.key] for step in recipes)):
+            link_tree(entry.tree, installation.prefix)
+        store.progress.line(label, "reading the native modules")
+        inventory = take_inventory(installation)
+        # Only the user's own: the shipped libraries declare themselves safe, and are slow to load.
+        local = {step.name for step in recipes if step.source and step.source.folder}
+        names = [m.import_name for m in inventory.modules if m.import_name and m.owner in local]
+        inventory.needs_gil = module_that_needs_gil(installation, names, context.launcher)
+        (folder / INVENTORY_FILE).write_text(inventory.model_dump_json(), encoding="utf-8")
+        store.progress.finish(label, "ready")
+
+    entry, status = store.obtain(wanted_environment(context, plan), fill)
+    if status == "cached" and context.resolvers.options.push:
+        requirement_layers()
+    return entry

@@ -1,0 +1,117 @@
+"""Describes an assembled environment to the runner."""
+
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_toolkit.build.context import BuildContext
+from ci_toolkit.build.layout import SUPPRESSIONS_FOLDER, Installation
+from ci_toolkit.build.steps import Plan, Step
+from ci_toolkit.cache.entry import Entry
+from ci_toolkit.cache.store import Wanted
+from ci_toolkit.environment import checks
+from ci_toolkit.environment.assembly import INVENTORY_FILE
+from ci_toolkit.environment.inventory import Inventory
+from ci_toolkit.environment.model import Environment, SuppressionFile
+from ci_toolkit.errors import InputError
+from ci_toolkit.recipe.catalog import own_folder
+from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.recipe.templates import series_of
+from ci_toolkit.runfolder import SOURCE_ROOT, EnvironmentRecord, Library
+from ci_toolkit.shipped import SUPPRESSIONS
+
+
+def _library(step: Step, inventory: Inventory) -> Library:
+    origin = "stock wheel" if step.prebuilt else "given with --python"
+    return Library(
+        name=step.name,
+        version=inventory.packages.get(step.name, step.version),
+        key=step.key,
+        role=step.role,
+        prebuilt=step.prebuilt,
+        origin=step.source.origin if step.source else origin,
+        source_digest=step.source.digest if step.source else "",
+        local=bool(step.source and step.source.folder),
+    )
+
+
+def recipe_suppressions(recipe: Recipe) -> list[SuppressionFile]:
+    files = []
+    for number, name in enumerate(recipe.suppressions):
+        path = (recipe.folder / name).resolve()
+        if not path.is_file():
+            raise InputError(f"{recipe.where('suppressions', number)}: there is no file {path}.")
+        is_ours = path.parent == SUPPRESSIONS
+        files.append(
+            SuppressionFile(path, f"suppressions/{path.name}" if is_ours else name, is_ours)
+        )
+    return files
+
+
+def _suppression_files(plan: Plan, installation: Installation) -> tuple[SuppressionFile, ...]:
+    recipes = {step.name: step.recipe for step in plan.steps} | {plan.target.name: plan.target}
+    files = [file for recipe in recipes.values() for file in recipe_suppressions(recipe)]
+    for path in sorted((installation.prefix / SUPPRESSIONS_FOLDER).glob("*/*")):
+        files.append(SuppressionFile(path, f"{path.parent.name}'s {path.name}", shipped=True))
+    return tuple(files)
+
+
+def _test_source(context: BuildContext, plan: Plan) -> Path | None:
+    """The folder whose copy the tests run in, if they run in the source."""
+    source, suite = plan.target_source, plan.suite
+    directory = suite.directory or ("source" if own_folder(plan.target) else "empty")
+    if suite.files or directory == "empty":
+        return None
+    if source is None:
+        raise InputError(
+            f"The suite {plan.suite_name!r} runs in the source, which is not used here."
+        )
+    if source.folder:
+        return source.folder
+    wanted = Wanted(f"{plan.target.name}-tests", "source", source.inputs)
+    return context.store.obtain(wanted, lambda folder: source.write(folder / "src"))[0].sources
+
+
+def describe(
+    context: BuildContext, plan: Plan, built: Mapping[str, Entry], entry: Entry
+) -> Environment:
+    toolchain, python = context.resolvers.toolchain, plan.interpreter
+    installation = Installation(entry.tree, series_of(python.version))
+    inventory = Inventory.model_validate_json((entry.path / INVENTORY_FILE).read_bytes())
+    compiled = [step for step in plan.steps if not step.prebuilt]
+    roots = {f"{SOURCE_ROOT}/{step.name}": built[step.key].sources for step in compiled}
+    roots[f"{SOURCE_ROOT}/site-packages"] = installation.site_packages
+    target = next((built[step.key] for step in compiled if step.role == "target"), None)
+    record = EnvironmentRecord(
+        key=entry.key,
+        python=python.version,
+        compiler=toolchain.description,
+        platform=f"{platform.machine()}, {toolchain.key_inputs()['libc']}",
+        libraries=tuple(_library(step, inventory) for step in plan.steps),
+        packages=inventory.packages,
+        modules=inventory.modules,
+        uninstrumented=tuple(sorted({m.owner for m in inventory.modules if not m.instrumented})),
+    )
+    return Environment(
+        record=record,
+        lock=context.resolvers.pins.lock().text(),
+        recipe=plan.target,
+        suite_name=plan.suite_name,
+        suite=plan.suite,
+        prefix=installation.prefix,
+        site_packages=installation.site_packages,
+        python=installation.python,
+        build_python=installation.build_python,
+        symbolizer=toolchain.symbolizer,
+        launcher=context.launcher,
+        source_roots=roots,
+        suppression_files=_suppression_files(plan, installation),
+        scratch=context.store.shared_folder("scratch"),
+        project=own_folder(plan.target),
+        source=_test_source(context, plan),
+        target_files=Installation(target.tree, installation.series).site_packages
+        if target
+        else None,
+        notes=checks.notes(plan, inventory),
+        problems=checks.problems(plan, inventory),
+    )

@@ -1,0 +1,90 @@
+"""What an environment really holds, read from its files."""
+
+import csv
+import os
+import re
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from pydantic import BaseModel
+
+from ci_toolkit import process
+from ci_toolkit.build.elf import examine, shared_libraries
+from ci_toolkit.build.external import QUIET_SANITIZER
+from ci_toolkit.build.layout import Installation
+from ci_toolkit.recipe.metadata import read_core_metadata
+from ci_toolkit.recipe.schema import INTERPRETER
+from ci_toolkit.runfolder import NativeModule
+
+_IMPORT_SECONDS = 120
+# Stops at the first module that turns the GIL on, since none after it could show the same.
+_IMPORT_ALL = """
+import importlib, sys
+for name in sys.argv[1:]:
+    try:
+        importlib.import_module(name)
+    except BaseException:
+        pass
+    if sys._is_gil_enabled():
+        break
+"""
+_GIL_WARNING = re.compile(r"has been enabled to load module '([^']+)'")
+
+
+class Inventory(BaseModel):
+    packages: dict[str, str]
+    modules: tuple[NativeModule, ...]
+    rust: tuple[str, ...]  # file names
+    stripped: tuple[str, ...]
+    needs_gil: tuple[str, ...] = ()  # import names
+
+
+def take_inventory(installation: Installation) -> Inventory:
+    site = installation.site_packages
+    packages: dict[str, str] = {}
+    owners: dict[str, str] = {}
+    for folder in sorted(site.glob("*.dist-info")):
+        metadata = read_core_metadata(folder / "METADATA")
+        name = canonicalize_name(metadata.name)
+        packages[name] = metadata.version
+        with (folder / "RECORD").open(newline="", encoding="utf-8", errors="replace") as record:
+            owners |= {os.path.normpath(site / row[0]): name for row in csv.reader(record) if row}
+    program = examine(installation.python)
+    files = [*([program] if program else []), *shared_libraries(installation.prefix)]
+    modules = []
+    for file in files:
+        importable = file.is_extension and file.path.is_relative_to(site)
+        parts = (
+            (*file.path.parent.relative_to(site).parts, file.path.name.split(".")[0])
+            if importable
+            else ()
+        )
+        modules.append(
+            NativeModule(
+                file=file.path.name,
+                owner=owners.get(str(file.path), INTERPRETER),
+                instrumented=file.instrumented,
+                import_name=".".join(parts).removesuffix(".__init__"),
+            )
+        )
+    return Inventory(
+        packages=packages,
+        modules=tuple(modules),
+        rust=tuple(file.path.name for file in files if file.rust),
+        stripped=tuple(f.path.name for f in files if f.instrumented and not f.has_symbols),
+    )
+
+
+def module_that_needs_gil(
+    installation: Installation, names: list[str], launcher: tuple[str, ...]
+) -> tuple[str, ...]:
+    """The first module, if any, that would turn the GIL back on for the project's users."""
+    if not names:
+        return ()
+    done = process.capture(
+        [*launcher, installation.build_python, "-I", "-B", "-c", _IMPORT_ALL, *names],
+        env={"TSAN_OPTIONS": QUIET_SANITIZER, "LANG": "C.UTF-8"},
+        cwd=Path("/"),
+        timeout=_IMPORT_SECONDS,
+    )
+    return tuple(_GIL_WARNING.findall(done.stderr)[:1])

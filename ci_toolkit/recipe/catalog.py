@@ -1,0 +1,108 @@
+"""Finds recipes by target or by name, and orders them by what they need."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from ci_toolkit import shipped
+from ci_toolkit.errors import InputError, nearest
+from ci_toolkit.recipe.implied import find_recipe_file, implied_recipe, project_name
+from ci_toolkit.recipe.loading import load_recipe
+from ci_toolkit.recipe.schema import INTERPRETER, Recipe, Suite
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in shipped.RECIPES.glob("*.yaml"))
+
+
+def is_shipped(recipe: Recipe) -> bool:
+    return recipe.folder == shipped.RECIPES
+
+
+def own_folder(recipe: Recipe) -> Path | None:
+    """The source of a recipe that builds a folder; None if it fetches its source."""
+    source = recipe.source
+    if source.url or source.pypi or source.git:
+        return None
+    return Path(os.path.abspath(recipe.folder / os.path.expanduser(source.path or ".")))
+
+
+def load_target(target: str | None) -> Recipe:
+    """A shipped recipe's name wins over a folder of that name, which `./NAME` reaches."""
+    target = target or "."
+    if target.lower() in shipped_names():
+        return load_recipe(shipped.RECIPES / f"{target.lower()}.yaml")
+    path = Path(os.path.abspath(os.path.expanduser(target)))
+    if path.is_dir():
+        file = find_recipe_file(path)
+        return load_recipe(file, lambda: project_name(path)) if file else implied_recipe(path)
+    if path.suffix.lower() == ".py":
+        raise InputError(
+            f"{target} is no target.", hint=f"Tests go after two dashes: `test -- {target}`."
+        )
+    if path.is_file():
+        return load_recipe(path, lambda: project_name(path.parent))
+    raise InputError(
+        f"{target!r} is no shipped recipe, recipe file or project folder.",
+        hint=nearest(target, shipped_names()),
+    )
+
+
+def choose_suite(recipe: Recipe, name: str) -> Suite:
+    suites = recipe.suites or {"default": Suite()}
+    if name == "default" and len(suites) == 1:
+        return next(iter(suites.values()))
+    if name not in suites:
+        raise InputError(f"{recipe.name} has no suite {name!r}.", hint=nearest(name, suites))
+    return suites[name]
+
+
+class Catalog:
+    """The recipes that one target can reach: itself, those beside it, and the shipped ones."""
+
+    def __init__(self, target: Recipe) -> None:
+        self._loaded = {target.name: target}
+
+    def has(self, name: str) -> bool:
+        return name in self._loaded or name in shipped_names()
+
+    def names(self) -> set[str]:
+        return {*self._loaded, *shipped_names()}
+
+    def get(self, name: str, needed_by: Recipe | None = None) -> Recipe:
+        if name not in self._loaded:
+            folders = [needed_by.folder] if needed_by and needed_by.file else []
+            files = [folder / f"{name}.yaml" for folder in (*folders, shipped.RECIPES)]
+            file = next((file for file in files if file.is_file()), None)
+            if file is None:
+                place = f"{needed_by.where('needs')}: " if needed_by else ""
+                beside = (path.stem for folder in folders for path in folder.glob("*.yaml"))
+                raise InputError(
+                    f"{place}there is no recipe {name!r}.",
+                    hint=nearest(name, {*shipped_names(), *beside}),
+                )
+            recipe = load_recipe(file, lambda: name)
+            if recipe.name != canonicalize_name(name):
+                raise InputError(f"{recipe.where('name')}: the name should be {name!r}.")
+            self._loaded[name] = recipe
+        return self._loaded[name]
+
+    def in_build_order(self, names: Iterable[str]) -> list[Recipe]:
+        """The named recipes and all that they need, each after what it needs."""
+        ordered: dict[str, Recipe] = {}
+
+        def visit(recipe: Recipe, chain: tuple[str, ...]) -> None:
+            chain = (*chain, recipe.name)
+            for name in recipe.needs:
+                if name in chain:
+                    cycle = " -> ".join((*chain[chain.index(name) :], name))
+                    raise InputError(f"{recipe.where('needs')}: recipes need each other: {cycle}.")
+                if name not in ordered:
+                    visit(self.get(name, recipe), chain)
+            ordered.setdefault(recipe.name, recipe)
+
+        for name in (INTERPRETER, *names):
+            visit(self.get(name), ())
+        return list(ordered.values())

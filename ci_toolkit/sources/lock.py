@@ -1,0 +1,145 @@
+"""The lock: one pin for each thing that could move, such as a git ref or a set of requirements."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from ci_toolkit.cache import locks
+from ci_toolkit.cache.keys import digest_of
+from ci_toolkit.cache.store import Store
+from ci_toolkit.errors import InputError
+from ci_toolkit.textfile import read_text, write_atomically
+
+FORMAT = 1
+MAX_BYTES = 16 * 1024 * 1024
+
+PinKind = Literal["git", "archive", "sdist", "requirements"]
+ValueT = TypeVar("ValueT")
+
+
+class Pin(BaseModel):
+    kind: str
+    subject: str  # for people; the pin's id is a digest of all that was asked
+    value: Any
+
+
+class Lock(BaseModel):
+    format: int = FORMAT
+    pins: dict[str, Pin] = {}
+
+    @classmethod
+    def parse(cls, text: str, origin: str) -> Self:
+        try:
+            lock = cls.model_validate_json(text)
+        except ValidationError as error:
+            raise InputError(f"{origin}: not a lock: {error.errors()[0]['msg']}.") from None
+        if "format" not in lock.model_fields_set:
+            raise InputError(f"{origin}: not a lock, so it is left as it is.")
+        if lock.format > FORMAT:
+            raise InputError(
+                f"{origin}: lock format {lock.format} is newer than this release reads.",
+                hint="Upgrade ci-toolkit.",
+            )
+        return lock
+
+    def describe_sources(self) -> list[str]:
+        named = (pin for pin in self.pins.values() if pin.kind in ("git", "archive"))
+        return sorted(f"{pin.subject} ({pin.value})" for pin in named)
+
+    def packages(self) -> list[str]:
+        """Every package that the lock would have installed, as `name==version`."""
+        lists = (pin.value for pin in self.pins.values() if pin.kind == "requirements")
+        pinned = (item for items in lists if isinstance(items, list) for item in items)
+        return sorted(
+            {f"{p.get('name')}=={p.get('version')}" for p in pinned if isinstance(p, dict)}
+        )
+
+    def text(self) -> str:
+        return Lock(pins=dict(sorted(self.pins.items()))).model_dump_json(indent=1) + "\n"
+
+
+class Pins:
+    """Answers from the `--lock` file, else the cache, else the remote cache, else the world."""
+
+    def __init__(self, store: Store, *, lock_file: Path | None, refresh: bool) -> None:
+        self._store = store
+        self._lock_file = lock_file
+        self.refresh = refresh
+        text = read_text(lock_file, limit=MAX_BYTES) if lock_file and lock_file.exists() else ""
+        self._given = Lock.parse(text, str(lock_file)).pins if text.strip() else {}
+        self._used: dict[str, Pin] = {}
+        self._mutex = threading.RLock()
+
+    def pin(
+        self,
+        kind: PinKind,
+        subject: str,
+        question: Any,
+        shape: TypeAdapter[ValueT],
+        resolve: Callable[[], ValueT],
+    ) -> ValueT:
+        """The pinned answer to `question`, which holds no path of this machine and no secret."""
+        identity = digest_of([kind, question])[:32]
+        with self._mutex:
+            pin = self._used.get(identity) or (None if self.refresh else self._given.get(identity))
+            if pin is None:
+                value = self._remembered(identity, shape, resolve, renew=self.refresh)
+                pin = Pin(kind=kind, subject=subject, value=shape.dump_python(value, mode="json"))
+            self._used[identity] = pin
+        try:
+            return shape.validate_python(pin.value)
+        except ValidationError:
+            raise InputError(
+                f"{self._lock_file}: the pin of {subject} is damaged.",
+                hint="Add --refresh to pin it anew.",
+            ) from None
+
+    def fact(self, question: Any, shape: TypeAdapter[ValueT], find: Callable[[], ValueT]) -> ValueT:
+        """Remembers what cannot move but is slow to learn, such as an sdist's metadata."""
+        return self._remembered(digest_of(["fact", question])[:32], shape, find, renew=False)
+
+    def _remembered(
+        self,
+        identity: str,
+        shape: TypeAdapter[ValueT],
+        resolve: Callable[[], ValueT],
+        *,
+        renew: bool,
+    ) -> ValueT:
+        file = self._store.pins / f"v{FORMAT}-{identity}.json"
+        remote, remote_name = self._store.remote, f"pin-{identity}.json"
+
+        def valid(content: bytes | None) -> bytes | None:
+            try:
+                shape.validate_json(content or b"")
+            except ValidationError:
+                return None
+            return content
+
+        # Locked, so that shards which start together agree on one answer.
+        with locks.hold(self._store.lock_file(f"pin-{identity}")):
+            content = None if renew or not file.exists() else valid(file.read_bytes())
+            if content is not None:
+                if remote:
+                    remote.write_if_missing(remote_name, content)
+                return shape.validate_json(content)
+            if remote and not renew:
+                content = valid(remote.read(remote_name))
+            if content is None:
+                content = shape.dump_json(resolve())
+                if remote:
+                    remote.write(remote_name, content)
+            write_atomically(file, content.decode())
+        return shape.validate_json(content)
+
+    def lock(self) -> Lock:
+        return Lock(pins=dict(self._used))
+
+    def save(self) -> None:
+        """Adds new pins to the `--lock` file. Those of other targets stay."""
+        merged = self._given | self._used
+        if self._lock_file and (merged != self._given or not self._lock_file.exists()):
+            write_atomically(self._lock_file, Lock(pins=merged).text())

@@ -1,0 +1,257 @@
+"""Turns a recipe's source, or what `--source` says instead, into one exact tree."""
+
+import dataclasses
+import itertools
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import StringConstraints, TypeAdapter
+
+from ci_toolkit import process
+from ci_toolkit.cache.keys import FILE_INPUT, Inputs, digest_of, file_digest
+from ci_toolkit.cache.store import Store, Wanted
+from ci_toolkit.cache.transfer import local_path
+from ci_toolkit.errors import InputError, SourceError
+from ci_toolkit.recipe.catalog import own_folder
+from ci_toolkit.recipe.metadata import Metadata, read_metadata
+from ci_toolkit.recipe.schema import Commit, Recipe, Sha256, Source
+from ci_toolkit.recipe.templates import expand
+from ci_toolkit.redaction import without_credentials
+from ci_toolkit.sources import git, local
+from ci_toolkit.sources.download import Downloader
+from ci_toolkit.sources.index import debian_addresses, find_sdist
+from ci_toolkit.sources.lock import Pins
+
+VERSION_PATTERN = r"^\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?$"
+
+_COMMIT: TypeAdapter[str] = TypeAdapter(Commit)
+_SHA256: TypeAdapter[str] = TypeAdapter(Sha256)
+_SDIST: TypeAdapter[tuple[str, str]] = TypeAdapter(
+    tuple[Annotated[str, StringConstraints(pattern=r"^[\w.!+]+$")], Sha256]
+)
+_METADATA = TypeAdapter(Metadata)
+_TEST_MODULES = ("test_*.py", "*_test.py", "conftest.py")
+_NEVER_BUILT = ("/ci-toolkit.y*ml", "/*suppressions*.txt", "/*.supp")
+
+
+@dataclass(frozen=True)
+class ResolvedSource:
+    origin: str  # for people
+    inputs: Inputs  # all that decides its content
+    write: Callable[[Path], None]  # makes a folder that does not exist yet
+    version: str = ""  # if known without looking inside
+    folder: Path | None = None  # of a local source
+    files: Mapping[str, str] = field(default_factory=dict)  # its fingerprints
+    tag: str = ""  # what git would take the version from
+    patched: bool = False
+
+    @property
+    def digest(self) -> str:
+        return digest_of(dict(self.inputs))
+
+
+def is_version(text: str) -> bool:
+    return re.match(VERSION_PATTERN, text) is not None
+
+
+def _default_exclusions(folder: Path) -> list[str]:
+    # meson names each file that it installs, and fails when one is missing.
+    tests = [name for name in ("tests", "test") if not (folder / name / "meson.build").exists()]
+    return [f"/{name}/**/{module}" for name in tests for module in _TEST_MODULES] + ["/test_*.py"]
+
+
+def _exactly(path: Path, folder: Path) -> list[str]:
+    """A pattern for this one file, if it lies in the folder."""
+    path = Path(os.path.abspath(path))
+    if not path.is_relative_to(folder):
+        return []
+    return ["/" + re.sub(r"([][*?\\ ])", r"\\\1", path.relative_to(folder).as_posix())]
+
+
+def _apply_patch(patch: Path, folder: Path) -> None:
+    command = ["patch", "--strip=1", "--forward", "--batch", "--no-backup-if-mismatch", "--input"]
+    done = process.capture([*command, patch], cwd=folder)
+    if done.returncode:
+        raise SourceError(
+            f"The patch {patch} does not apply.",
+            detail=(done.stdout + done.stderr).strip(),
+            hint="Make it anew against this version of the source.",
+        )
+
+
+class SourceResolver:
+    def __init__(self, store: Store, pins: Pins, *, attempts: int, lock_file: Path | None) -> None:
+        self._store = store
+        self._pins = pins
+        self._downloader = Downloader(store, attempts)
+        self._lock_file = lock_file
+
+    def resolve(self, recipe: Recipe, version: str, override: str | None) -> ResolvedSource:
+        """`override` is a PATH, a URL or git+URL@REF; a VERSION has become `version` by now."""
+        source = expand(recipe.source, version)
+        if override:
+            resolved = self._overridden(recipe, override)
+        elif folder := own_folder(recipe):
+            if not folder.is_dir():
+                raise InputError(f"{recipe.where('source', 'path')}: {folder} is no folder.")
+            resolved = self._folder(recipe, folder)
+        elif source.git:
+            ref = source.commits.get(version) or source.ref
+            url = source.git
+            if git.is_local(url) and "://" not in url:
+                url = os.path.abspath(recipe.folder / url)
+            resolved = dataclasses.replace(self._commit(recipe.name, url, ref), version=version)
+        else:
+            resolved = self._release(recipe, source, version)
+        return self._with_patches(recipe, source, resolved)
+
+    def _overridden(self, recipe: Recipe, override: str) -> ResolvedSource:
+        if override.startswith("git+"):
+            url, ref = git.split_address(override)
+            if git.is_local(url) and "://" not in url:
+                url = os.path.abspath(os.path.expanduser(url))
+            return self._commit(recipe.name, url, ref)
+        address, _, sha256 = override.partition("#sha256=")
+        if sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
+            raise InputError(f"--source {recipe.name}: {sha256!r} is no sha256.")
+        if (path := local_path(address)) is not None:
+            path = Path(os.path.abspath(path.expanduser()))
+            if path.is_dir():
+                return self._folder(recipe, path)
+            if not path.is_file():
+                raise InputError(
+                    f"--source {recipe.name}={override}: no such file or folder.",
+                    hint="A source is a PATH, a VERSION, a URL or git+URL@REF.",
+                )
+            address = str(path)
+        return self._archive(recipe.name, [address], sha256.lower() or None)
+
+    def _folder(self, recipe: Recipe, folder: Path) -> ResolvedSource:
+        exclude = recipe.source.exclude
+        patterns = [*_NEVER_BUILT, *(_default_exclusions(folder) if exclude is None else exclude)]
+        settings = [recipe.file, self._lock_file, *(recipe.folder / f for f in recipe.suppressions)]
+        patterns += [pattern for file in settings if file for pattern in _exactly(file, folder)]
+        files = local.fingerprints(folder, local.list_files(folder, patterns))
+        inputs = {FILE_INPUT + path: fingerprint for path, fingerprint in files.items()}
+        # The tag alone, so that a commit which changes only tests rebuilds nothing.
+        tag = git.nearest_tag(folder) if read_metadata(folder).versioned_by_git else ""
+        return ResolvedSource(
+            origin="local folder",
+            inputs=inputs | ({"git tag": tag} if tag else {}),
+            write=lambda target: local.copy_files(folder, files, target),
+            folder=folder,
+            files=files,
+            tag=tag,
+        )
+
+    def pinned_commit(self, url: str, ref: str) -> str:
+        if git.is_commit(ref):
+            return ref
+        shown = without_credentials(url)
+        return self._pins.pin(
+            "git", f"git+{shown}@{ref}", [shown, ref], _COMMIT, lambda: git.resolve_ref(url, ref)
+        )
+
+    def _commit(self, name: str, url: str, ref: str) -> ResolvedSource:
+        commit = self.pinned_commit(url, ref)
+
+        def write(target: Path) -> None:
+            wanted = Wanted(name, "source", {"commit": commit})
+            entry, _ = self._store.obtain(
+                wanted, lambda at: git.fetch_commit(url, commit, at / "src")
+            )
+            shutil.copytree(entry.sources, target, symlinks=True)
+
+        tag = ref if is_version(ref.removeprefix("v")) else ""
+        inputs = {"source commit": commit} | ({"git tag": tag} if tag else {})
+        return ResolvedSource(f"git+{without_credentials(url)}@{commit}", inputs, write, tag=tag)
+
+    def _release(self, recipe: Recipe, source: Source, version: str) -> ResolvedSource:
+        name = recipe.name
+        if isinstance(source.sha256, dict):
+            sha256 = source.sha256.get(version)
+        else:  # one checksum is that of the recipe's own version
+            sha256 = source.sha256 if version == (recipe.version or "") else None
+        if not (project := source.pypi):
+            urls = [url if "://" in url else str(recipe.folder / url) for url in source.url]
+            resolved = self._archive(name, urls, sha256, source.debian)
+            return dataclasses.replace(resolved, version=version)
+
+        def newest() -> tuple[str, str]:
+            sdist = find_sdist(project, version or None)
+            return sdist.version, sdist.sha256 or self._downloader.checksum_of(name, [sdist.url])
+
+        if not (sha256 and version):
+            subject = f"{project} {version}".strip()
+            version, listed = self._pins.pin("sdist", subject, subject, _SDIST, newest)
+            sha256 = sha256 or listed
+
+        def addresses() -> Iterator[str]:  # lazy: a cached archive needs no index
+            yield find_sdist(project, version).url
+
+        checksum = sha256
+        return ResolvedSource(
+            origin=f"sdist {project} {version}",
+            inputs={"source archive": checksum},
+            write=lambda target: self._downloader.unpack(name, addresses(), checksum, target),
+            version=version,
+        )
+
+    def _archive(
+        self, name: str, urls: list[str], sha256: str | None, debian: str | None = None
+    ) -> ResolvedSource:
+        def addresses() -> Iterator[str]:
+            return itertools.chain(urls, debian_addresses(debian) if debian else ())
+
+        shown = without_credentials(urls[0]).partition("?")[0]
+        path = local_path(urls[0])
+        if sha256 is None and path and path.is_file():
+            sha256 = file_digest(path)
+        checksum = sha256 or self._pins.pin(
+            "archive",
+            shown,
+            without_credentials(urls[0]),
+            _SHA256,
+            lambda: self._downloader.checksum_of(name, addresses()),
+        )
+        return ResolvedSource(
+            origin=path.name if path else shown,
+            inputs={"source archive": checksum},
+            write=lambda target: self._downloader.unpack(name, addresses(), checksum, target),
+        )
+
+    def _with_patches(self, recipe: Recipe, source: Source, base: ResolvedSource) -> ResolvedSource:
+        patches = [recipe.folder / name for name in source.patches]
+        if not patches:
+            return base
+        inputs = dict(base.inputs)
+        for number, patch in enumerate(patches):
+            if not patch.is_file():
+                where = recipe.where("source", "patches", number)
+                raise InputError(f"{where}: there is no patch {patch}.")
+            inputs[f"patch {number + 1}"] = file_digest(patch)
+
+        def write(target: Path) -> None:
+            base.write(target)
+            for patch in patches:
+                _apply_patch(patch, target)
+
+        return dataclasses.replace(base, inputs=inputs, write=write, patched=True)
+
+    def metadata(self, source: ResolvedSource) -> Metadata:
+        if source.folder and not source.patched:
+            return read_metadata(source.folder)
+
+        def look_inside() -> Metadata:
+            with tempfile.TemporaryDirectory(dir=self._store.partial, prefix="transfer-") as folder:
+                source.write(Path(folder, "source"))
+                return read_metadata(Path(folder, "source"))
+
+        question = ["metadata", sorted(Metadata.model_fields), source.digest]
+        return self._pins.fact(question, _METADATA, look_inside)

@@ -1,0 +1,74 @@
+name: cpython
+about: Free-threaded CPython with ThreadSanitizer.
+
+# The first is the default.
+version:
+  "3.13": 3.13.5
+  "3.14": 3.14.4
+
+source:
+  url: https://www.python.org/ftp/python/${{ version }}/Python-${{ version }}.tar.xz
+  debian: pool/main/p/python${{ series }}/python${{ series }}_${{ version }}.orig.tar.xz
+  sha256:
+    3.13.5: 93e583f243454e6e9e4588ca2c2662206ad961659863277afcdb96801647d640
+    3.13.15: 1e66a7945a48390ee4c2a4268a0e4185884059a13c4aab6d148aa208deea4a76
+    3.14.4: d923c51303e38e249136fc1bdf3568d56ecb03214efdef48516176d3d7faaef8
+
+system:
+  apt:
+    - libbz2-dev
+    - libffi-dev
+    - liblzma-dev
+    - libncurses-dev
+    - libreadline-dev
+    - libsqlite3-dev
+    - libssl-dev
+    - uuid-dev
+    - zlib1g-dev
+
+# Until the last step, programs are linked without the sanitizer's runtime. So the Python code that
+# the build runs is fast, and that interpreter is kept to run other builds.
+build:
+  script:
+    - |
+      LINK_NOOP_RUNTIME=1 ./configure --prefix="$PREFIX" --disable-gil --with-thread-sanitizer \
+        --without-ensurepip --without-static-libpython --without-system-libmpdec \
+        OPT="-DNDEBUG -O2 -fwrapv" $LEFT_OUT
+    - LINK_NOOP_RUNTIME=1 make -j"$JOBS"
+    # --help turns the install's bytecode passes into nothing. One is made afterwards.
+    - LINK_NOOP_RUNTIME=1 make -s install DESTDIR="$DESTDIR" COMPILEALL_OPTS=--help >/dev/null
+    - |
+      install -D python "$DESTDIR$PREFIX/libexec/build-python"
+      rm python
+      make python
+      install python "$DESTDIR$PREFIX/bin/python$PYTHON_SERIES"
+
+options:
+  debug-info:
+    about: Reports need only lines. `full` lets a debugger show variables, and builds more slowly.
+    default: lines
+    values:
+      lines: {cflags: -gline-tables-only}
+      full: {}
+  rare-modules:
+    about: tkinter, dbm.gnu, dbm.ndbm and compression.zstd, which need more system packages.
+    default: "off"
+    values:
+      "off":
+        env:
+          LEFT_OUT: >-
+            py_cv_module__tkinter=n/a py_cv_module__gdbm=n/a py_cv_module__dbm=n/a
+            py_cv_module__zstd=n/a
+      "on":
+        env: {LEFT_OUT: ""}
+        apt: [tk-dev, libgdbm-dev, libgdbm-compat-dev, libzstd-dev]
+
+suppressions: [../suppressions/cpython.txt]
+source-suppressions: [Tools/tsan/suppressions_free_threading.txt]
+
+suites:
+  default:
+    kind: regrtest
+    args: [--tsan]
+    # Some of CPython's tests crash on purpose, and check how.
+    sanitizer-options: {handle_segv: "0"}

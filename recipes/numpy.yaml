@@ -1,0 +1,65 @@
+name: numpy
+about: NumPy, built with its own meson and Cython on the host's Python.
+
+version:
+  "3.13": 2.4.6
+  "3.14": 2.5.5
+
+source:
+  pypi: numpy
+  sha256:
+    2.4.6: f3a3570c4a2a16746ac2c31a7c7c7b0c186b95ce902e33db6f28094ed7387dda
+    2.5.5: 5cddc243c75114ba845f01b1f87aca1572dbf7b6c2d88636ed3e1d2bccd7f1bf
+
+build:
+  host-scripts:
+    MESON: vendored-meson/meson/meson.py
+  wheel:
+    config-settings:
+      setup-args: ["-Db_sanitize=${{ sanitizer }}", -Db_lundef=false, -Dbuildtype=debugoptimized]
+
+options:
+  simd:
+    about: The kernels that are chosen by CPU at run time. They take most of a full build.
+    default: "off"
+    values:
+      "off":
+        config-settings:
+          setup-args:
+            - -Dcpu-dispatch=none
+            - -Ddisable-highway=true
+            - -Ddisable-svml=true
+            - -Ddisable-intel-sort=true
+      "on": {}
+  blas:
+    about: NumPy's bundled routines are instrumented. The system's OpenBLAS is faster, and is not.
+    default: bundled
+    values:
+      bundled:
+        config-settings:
+          setup-args: [-Dblas=none, -Dlapack=none]
+      openblas:
+        apt: libopenblas-dev
+        config-settings:
+          setup-args: [-Dblas=openblas, -Dlapack=openblas]
+  optimize:
+    about: The compiler's -O level.
+    default: "1"
+    values:
+      "1": {cflags: -O1}
+      "2": {cflags: -O2}
+  debug-info:
+    about: Reports need only lines. `full` lets a debugger show variables, and builds more slowly.
+    default: lines
+    values:
+      lines: {cflags: -gline-tables-only}
+      full: {}
+
+suppressions: [../suppressions/numpy.txt]
+
+suites:
+  default:
+    kind: pytest
+    requires: [hypothesis]
+    args: [--pyargs]
+    tests: [numpy]
