@@ -10,8 +10,9 @@ from ci_toolkit.cli import console
 from ci_toolkit.cli.duration import DURATION
 from ci_toolkit.cli.summary import show_summary
 from ci_toolkit.errors import ExitCode
+from ci_toolkit.report.annotations import annotations
 from ci_toolkit.report.baseline import Baseline, load_baseline
-from ci_toolkit.report.document import Document
+from ci_toolkit.report.document import REPORT_FILE, SUMMARY_FILE, Document
 from ci_toolkit.report.inputs import STANDARD_INPUT
 from ci_toolkit.report.merge import build_report
 from ci_toolkit.report.outputs import write_outputs
@@ -111,6 +112,17 @@ def _publish(document: Document, out: Path, as_json: bool) -> None:
     show_summary(document, out, console.err if as_json else console.out)
     # A shard leaves this to the merged report, or every finding would be announced twice.
     if os.environ.get("GITHUB_ACTIONS") == "true" and not document.own_slice:
-        pass
+        _tell_github(document, out, as_json)
     if as_json:
-        click.echo(document.to_json().encode(), nl=False)
+        click.echo((out / REPORT_FILE).read_bytes(), nl=False)
+
+
+def _tell_github(document: Document, out: Path, as_json: bool) -> None:
+    for command in annotations(document):
+        click.echo(command, err=as_json)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(summary, "ab") as file:
+                file.write((out / SUMMARY_FILE).read_bytes())
+        except OSError as error:
+            console.warn(f"The job summary could not be written: {error.strerror}.")

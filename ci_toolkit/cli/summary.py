@@ -9,8 +9,7 @@ from rich.text import Text
 
 from ci_toolkit.cli.console import plain
 from ci_toolkit.report import overview
-from ci_toolkit.report.document import REPORT_FILE, Document, Finding, StackTrace
-from ci_toolkit.report.outputs import HTML_FILE
+from ci_toolkit.report.document import HTML_FILE, REPORT_FILE, Document, Finding, StackTrace
 from ci_toolkit.report.phrases import clipped, counted, listed
 
 _FINDINGS_IN_FULL = 10
@@ -85,12 +84,8 @@ def _finding(finding: Finding, folder: Path) -> Iterator[Text]:
             yield from _stack(stack)
     if not finding.stacks:
         yield from _quoted(finding.text)
-    if finding.memory:
-        origins = (
-            s.frames[s.telling or 0] for s in finding.stacks if s.role == "memory" and s.frames
-        )
-        origin = next((f" in {frame.function} {frame.where}" for frame in origins), "")
-        yield _line(4, ("memory  ", "dim"), finding.memory.removeprefix("Location is ") + origin)
+    if memory := overview.memory_origin(finding):
+        yield _line(4, ("memory  ", "dim"), memory)
     if len(finding.locations) > len(finding.functions):
         yield _line(4, ("lines   ", "dim"), listed([p.where for p in finding.locations], limit=6))
     if tests := overview.finding_tests(finding):

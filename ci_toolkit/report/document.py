@@ -16,6 +16,12 @@ from ci_toolkit.textfile import guess_encoding
 
 SCHEMA = 1
 REPORT_FILE = "report.json"
+HTML_FILE = "report.html"
+SUMMARY_FILE = "summary.md"
+JUNIT_FILE = "junit.xml"
+SARIF_FILE = "report.sarif"
+DURATIONS_FILE = "durations.json"
+OUTPUT_FILES = (REPORT_FILE, HTML_FILE, SUMMARY_FILE, JUNIT_FILE, SARIF_FILE, DURATIONS_FILE)
 MAX_REPORT_BYTES = 512 * 1024 * 1024
 
 Verdict = Literal["clean", "failed", "incomplete"]

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.report.document import REPORT_FILE
+from ci_toolkit.report.document import OUTPUT_FILES, REPORT_FILE
+from ci_toolkit.report.phrases import visible
 from ci_toolkit.runfolder import EVENTS_FILE, LOGS_FOLDER, RUN_FILE, read_record
 from ci_toolkit.sanitizer.logfiles import check_zip_size
 
@@ -18,8 +19,6 @@ STANDARD_INPUT = Path("-")
 MAX_DEPTH = 12
 MAX_FILES = 100_000
 
-# They quote reports, so reading them as logs would count each twice.
-_OUTPUTS = (REPORT_FILE, "report.html", "report.sarif", "summary.md", "junit.xml", "durations.json")
 _NEVER_ENTERED = (".git", ".ci-toolkit")
 
 
@@ -37,7 +36,7 @@ def gather(paths: Sequence[Path]) -> Iterator[Inputs]:
     with contextlib.ExitStack() as cleanup:
         for path in paths:
             folders, files = _expand(path)
-            runs = [(folder, str(folder)) for folder in folders]
+            runs = [(folder, visible(str(folder))) for folder in folders]
             for archive in filter(_holds_runs, files):
                 unpacked = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
                 _unpack(archive, unpacked)
@@ -86,7 +85,8 @@ def scan(top: Path) -> tuple[list[Path], list[Path]]:
         if entered and len(folder.parts) - len(top.parts) >= MAX_DEPTH:
             raise InputError(f"{folder}: nested more than the limit of {MAX_DEPTH} folders deep.")
         folders += entered
-        ignored = _OUTPUTS if REPORT_FILE in names else ()
+        # An earlier report quotes the logs, so reading it would count each twice.
+        ignored = OUTPUT_FILES if REPORT_FILE in names else ()
         files += [folder / n for n in sorted(names) if n not in ignored and (folder / n).is_file()]
         if len(files) > MAX_FILES:
             raise InputError(f"{top}: holds more than the limit of {MAX_FILES:,} files.")

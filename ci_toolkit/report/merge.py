@@ -25,7 +25,7 @@ from ci_toolkit.report.findings import MAX_FINDINGS, FindingSet, SourceText
 from ci_toolkit.report.inputs import Inputs, gather
 from ci_toolkit.report.outcomes import merge_tests
 from ci_toolkit.report.ownership import Ownership
-from ci_toolkit.report.phrases import counted, listed
+from ci_toolkit.report.phrases import counted, listed, visible
 from ci_toolkit.report.reading import LogIntake
 from ci_toolkit.report.runs import Run, load_run
 from ci_toolkit.sanitizer.source_lines import collect_source_lines
@@ -68,9 +68,9 @@ def build_report(
     notes = [*_notes(runs, tests, ownership, own_slice), *intake.notes]
     return Document(
         verdict=_verdict(causes, findings, tests),
-        problems=tuple(dict.fromkeys(redact(cause.message) for cause in causes)),
-        problem_details={redact(c.message): redact(c.detail) for c in causes if c.detail},
-        notes=tuple(dict.fromkeys(map(redact, notes))),
+        problems=tuple(dict.fromkeys(_shown(cause.message) for cause in causes)),
+        problem_details={_shown(c.message): _shown(c.detail) for c in causes if c.detail},
+        notes=tuple(dict.fromkeys(map(_shown, notes))),
         toolkit=__version__,
         runs=tuple(map(_summarise, runs)),
         own_slice=own_slice and any(run.record.shards > 1 for run in runs),
@@ -90,6 +90,10 @@ def build_report(
         tests=tuple(tests),
         **setup,
     )
+
+
+def _shown(text: str) -> str:
+    return visible(redact(text))
 
 
 def _load_runs(inputs: Inputs) -> tuple[list[Run], list[str]]:

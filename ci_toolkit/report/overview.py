@@ -62,6 +62,26 @@ def headline(document: Document) -> str:
     return f"{', '.join(parts)}; {tests}{': ' * bool(outcomes)}{', '.join(outcomes)}"
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def setting(document: Document) -> list[str]:
+    """What the tests ran on, and how."""
+    environment, request, runs = document.environment, document.request, document.runs
+    facts = [f"{library.name} {library.version}".strip() for library in environment.libraries]
+    facts += [environment.compiler, environment.platform]
+    if request and request.threads > 1:
+        facts.append(counted(request.threads, "thread"))
+    if request and request.repeat > 1:
+        facts.append(counted(request.repeat, "round"))
+    if len(runs) > 1:
+        facts.append(counted(len(runs), "shard"))
+    if runs:
+        facts.append(min(run.started for run in runs)[:16].replace("T", " "))
+    return [*filter(None, facts), f"ci-toolkit {document.toolkit}"]
+
+
 def finding_title(finding: Finding) -> str:
     names = list(dict.fromkeys(finding.functions))
     if not names:
@@ -86,6 +106,16 @@ def finding_facts(finding: Finding) -> list[str]:
 
 def finding_tests(finding: Finding) -> list[str]:
     return [*finding.tests, *(f"possibly {test}" for test in finding.possible_tests)]
+
+
+def memory_origin(finding: Finding) -> str:
+    """What was accessed, and for a heap block who allocated it."""
+    stacks = (stack for stack in finding.stacks if stack.role == "memory" and stack.frames)
+    places = (stack.frames[stack.telling or 0] for stack in stacks)
+    origin = next((f" in {place.function or '?'} at {place.where}" for place in places), "")
+    return (
+        finding.memory and finding.memory.removeprefix("Location is ").removesuffix(" at") + origin
+    )
 
 
 def group_heading(finding: Finding) -> str:

@@ -1,6 +1,12 @@
-"""Counts and lists in plain English."""
+"""Counts and lists in plain English, and foreign text made fit to show."""
 
+import re
 from collections.abc import Sequence
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def counted(number: int, noun: str) -> str:
@@ -20,3 +26,15 @@ def clipped(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
+
+
+def visible(text: str) -> str:
+    """Without colours, and with what XML forbids or a viewer would obey spelt out."""
+    if text.isprintable():
+        return text
+    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), plain)
+
+
+def one_line(text: str, limit: int) -> str:
+    return clipped(" ".join(visible(text).split("\n")), limit)

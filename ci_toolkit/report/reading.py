@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci_toolkit.report.findings import FindingSet, Sighting
 from ci_toolkit.report.inputs import STANDARD_INPUT
-from ci_toolkit.report.phrases import counted, listed
+from ci_toolkit.report.phrases import counted, listed, visible
 from ci_toolkit.report.runs import Run
 from ci_toolkit.sanitizer.draft import KnownLines
 from ci_toolkit.sanitizer.logfiles import LogReader
@@ -50,7 +50,7 @@ class LogIntake:
     def read_raw(self, paths: Sequence[Path]) -> None:
         silent = []
         for path in sorted(paths):
-            reader = LogReader("standard input" if path == STANDARD_INPUT else str(path))
+            reader = LogReader("standard input" if path == STANDARD_INPUT else visible(str(path)))
             if not self._read_raw(reader, path):
                 silent.append(reader.name)
             self.problems += reader.problems
@@ -72,7 +72,7 @@ class LogIntake:
             reader.read_stream(sys.stdin.buffer) if piped else reader.read_file(path)
         ):
             self.raw_logs += 1
-            parser, sighting = LogParser(self._known), Sighting(name)
+            parser, sighting = LogParser(self._known), Sighting(visible(name))
             for report in self._parse(parser, pieces, name):
                 self._findings.add(report, sighting)
                 reports += 1

@@ -1,0 +1,46 @@
+"""Workflow commands that make GitHub show findings on their source lines."""
+
+from collections.abc import Iterator
+
+from ci_toolkit.report import overview
+from ci_toolkit.report.document import Document
+from ci_toolkit.report.phrases import clipped, one_line, visible
+from ci_toolkit.report.plaintext import describe
+
+MAX_OF_EACH_LEVEL = 10  # GitHub shows no more for one step
+_MAX_PROBLEMS = 3
+_MESSAGE_CHARACTERS = 4000
+_IN_MESSAGE = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
+_IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
+
+
+def annotations(document: Document) -> list[str]:
+    notices = [_command("notice", note, title="ci-toolkit") for note in document.notes]
+    errors = (error for error, _ in zip(_errors(document), range(MAX_OF_EACH_LEVEL), strict=False))
+    return [*errors, *notices[:MAX_OF_EACH_LEVEL]]
+
+
+def _errors(document: Document) -> Iterator[str]:
+    for problem in document.problems[:_MAX_PROBLEMS]:
+        yield _command("error", problem, title="ci-toolkit: incomplete")
+    for finding in document.findings:
+        if finding.status == "new":
+            place = overview.main_place(finding)
+            where = (
+                {"file": place.path, "line": str(place.line or 1)} if place and place.path else {}
+            )
+            title = f"{overview.finding_title(finding)} ({finding.id})"
+            yield _command("error", describe(finding), **where, title=title)
+    for test in document.tests:
+        if test.is_failure and not test.only_findings:
+            yield _command("error", overview.failure_remark(test, document), title=test.id)
+
+
+def _command(level: str, message: str, **properties: str) -> str:
+    listed = ",".join(
+        f"{name}={one_line(value, 250).translate(_IN_PROPERTY)}"
+        for name, value in properties.items()
+    )
+    text = clipped(visible(message), _MESSAGE_CHARACTERS).translate(_IN_MESSAGE)
+    # The runner also knows an older syntax, which works anywhere in a line.
+    return f"::{level} {listed}::{text}".replace("##[", "## [")

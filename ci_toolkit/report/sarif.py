@@ -1,0 +1,143 @@
+"""`report.sarif`: SARIF 2.1.0, within the limits of GitHub's code scanning."""
+
+import json
+import re
+import zlib
+from typing import Any
+from urllib.parse import quote
+
+from ci_toolkit.report import overview
+from ci_toolkit.report.document import Document, Finding, Place, StackTrace
+from ci_toolkit.report.phrases import listed, one_line
+
+MAX_RESULTS = 5_000  # GitHub keeps no more of one run
+MAX_PACKED_BYTES = 10_000_000  # of an upload, after gzip
+
+_FRAMES = 20
+_LEVELS = {"new": "error", "known": "warning"}
+_MARKUP = re.compile(r"[\\\[\]]")
+
+Json = dict[str, Any]
+
+
+def render_sarif(document: Document) -> str:
+    """Unverified findings are left out: they would be alerts that nobody can close."""
+    findings = [finding for finding in document.findings if finding.status in _LEVELS]
+    room = min(len(findings), MAX_RESULTS)
+    while True:
+        text = json.dumps(_log(document, findings[:room], len(findings) - room)) + "\n"
+        fits = len(text) < MAX_PACKED_BYTES
+        if fits or not room or len(zlib.compress(text.encode(), 1)) < MAX_PACKED_BYTES:
+            return text
+        room //= 2
+
+
+def _log(document: Document, findings: list[Finding], left_out: int) -> Json:
+    rules = {_rule_id(finding): _rule(finding) for finding in findings}
+    notes = [*document.notes]
+    notes += [f"{g.reports:,} unverified reports from {g.library}." for g in document.unverified]
+    notes += [f"{left_out:,} more findings are only in report.json."] * bool(left_out)
+    notifications = [
+        {"level": level, "message": _message(text)}
+        for level, texts in (("error", document.problems), ("note", notes))
+        for text in texts[:100]
+    ]
+    driver = {"name": "ci-toolkit", "version": document.toolkit, "rules": list(rules.values())}
+    invocation = {
+        "executionSuccessful": document.verdict != "incomplete",
+        "toolExecutionNotifications": notifications,
+    }
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [
+            {
+                "tool": {"driver": driver},
+                "invocations": [invocation],
+                "results": [_result(finding) for finding in findings],
+            }
+        ],
+    }
+
+
+def _message(text: str) -> Json:
+    """Square brackets would make a link, and braces a placeholder."""
+    escaped = _MARKUP.sub(r"\\\g<0>", one_line(text, 1000))
+    return {"text": escaped.replace("{", "{{").replace("}", "}}") or "-"}
+
+
+def _rule_id(finding: Finding) -> str:
+    kind = re.sub(r"[^a-z0-9]+", "-", finding.kind.lower()).strip("-")
+    return f"{finding.tool}/{kind or 'unknown'}"
+
+
+def _rule(finding: Finding) -> Json:
+    return {
+        "id": _rule_id(finding),
+        "shortDescription": _message(finding.kind),
+        "fullDescription": _message(f"Reported by {finding.tool}: {finding.kind}."),
+        "help": _message("Both stacks and the tests are in report.html, beside this file."),
+        "defaultConfiguration": {"level": "error"},
+        "properties": {"tags": ["reliability", "sanitizer"]},
+    }
+
+
+def _result(finding: Finding) -> Json:
+    text = overview.sentence(f"{overview.finding_title(finding)} ({finding.id})")
+    if tests := overview.finding_tests(finding):
+        text += f" Tests: {listed(tests)}."
+    if finding.repro:
+        text += f" Reproduce: {finding.repro}"
+    stacks = [stack for stack in finding.stacks if stack.role == "access" and stack.frames]
+    related = [
+        {"id": number, **_location(stack.frames[stack.telling or 0]), "message": _title(stack)}
+        for number, stack in enumerate(stacks, start=1)
+    ]
+    result = {
+        "ruleId": _rule_id(finding),
+        "level": _LEVELS[finding.status],
+        "baselineState": "new" if finding.status == "new" else "unchanged",
+        "message": _message(text),
+        "locations": [_main_location(finding)],
+        "relatedLocations": related,
+        # GitHub reads only the first name. The id keeps an alert open while its lines move.
+        "partialFingerprints": {"primaryLocationLineHash": finding.id, "findingId/v1": finding.id},
+        "occurrenceCount": finding.count,
+    }
+    if stacks:
+        result["codeFlows"] = [{"threadFlows": [_flow(stack) for stack in stacks]}]
+    return result
+
+
+def _title(stack: StackTrace) -> Json:
+    return _message(stack.title or "Here")
+
+
+def _flow(stack: StackTrace) -> Json:
+    """From the outermost call to the access."""
+    frames = [frame for fold in overview.folds(stack) if not fold.folded for frame in fold.frames]
+    steps = [
+        {"location": {**_location(frame), "message": _message(frame.function or frame.where)}}
+        for frame in reversed(frames[:_FRAMES])
+    ]
+    return {"message": _title(stack), "locations": steps}
+
+
+def _main_location(finding: Finding) -> Json:
+    """GitHub needs one. A race outside the repository is shown at the test that reaches it."""
+    place = overview.main_place(finding)
+    test_file = next((test.partition("::")[0] for test in finding.tests if ".py::" in test), "")
+    if place and (place.path or not test_file):
+        return _location(place)
+    return _physical(test_file or "unknown", 1)
+
+
+def _location(place: Place) -> Json:
+    return _physical(place.path or place.file or place.module, place.line)
+
+
+def _physical(path: str, line: int) -> Json:
+    """Always relative, also for a file that is not in the repository."""
+    parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
+    artifact = {"uri": quote("/".join(parts) or "unknown"), "uriBaseId": "%SRCROOT%"}
+    return {"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line or 1}}}
