@@ -72,6 +72,7 @@ class SanitizerLog(Record):
     round: int = 1
     worker: str = ""
     uncertain: bool = False  # may come from a thread or process that an earlier test left
+    other_tests: tuple[str, ...] = ()  # ran in the same process at the same time as `test`
     unsuppressed: bool = False  # from a process that lost TSAN_OPTIONS: apply the rules afterwards
 
 

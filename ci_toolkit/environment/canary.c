@@ -1,8 +1,9 @@
-/* The planted race, and the two calls into the sanitizer's runtime that test processes need.
+/* The planted race, and the few calls that test processes need and Python does not offer.
  * Two Python threads that each call collide() once must give one report. */
 #include <Python.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 
 /* Relaxed atomics put the two writes one after the other without a happens-before edge, so the
  * race shows on every run, even on one core. */
@@ -49,10 +50,19 @@ static PyObject *report_to(PyObject *module, PyObject *prefix) {
     Py_RETURN_NONE;
 }
 
+/* Where Yama is on, as in Ubuntu, a hung process's stacks can be read only with its consent. */
+static PyObject *allow_tracing_by(PyObject *module, PyObject *pid) {
+    long tracer = PyLong_AsLong(pid);
+    if (tracer == -1 && PyErr_Occurred()) return NULL;
+    prctl(PR_SET_PTRACER, tracer, 0, 0, 0);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"collide", ci_toolkit_planted_race, METH_NOARGS, NULL},
     {"forget_accesses", forget_accesses, METH_NOARGS, NULL},
     {"report_to", report_to, METH_O, NULL},
+    {"allow_tracing_by", allow_tracing_by, METH_O, NULL},
     {NULL},
 };
 static PyModuleDef_Slot slots[] = {{Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0, NULL}};

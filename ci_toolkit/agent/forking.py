@@ -1,0 +1,113 @@
+"""Forks workers from the process that collected the tests."""
+
+import atexit
+import faulthandler
+import fcntl
+import os
+import select
+import warnings
+
+from . import procfs
+from .channel import Channel, Message
+from .runtime import Runtime, plant_race
+
+_REAP_SECONDS = 0.01
+
+
+class Forker:
+    def __init__(self, channel: Channel, runtime: Runtime) -> None:
+        self._channel = channel
+        self._runtime = runtime
+        self._own_files = set(procfs.open_files().values())
+        self._workers: set[int] = set()
+
+    def _project_files(self) -> dict[int, str]:
+        """What the project's imports have left open."""
+        symbolizer = procfs.symbolizer_pipes()
+        return {
+            descriptor: target
+            for descriptor, target in procfs.open_files().items()
+            if target not in self._own_files
+            and descriptor not in symbolizer
+            and not target.startswith(("/dev/", "/proc/", "/sys/"))
+        }
+
+    def hazard(self) -> str:
+        """Something that forked workers would share and spoil for each other."""
+        for descriptor, target in self._project_files().items():
+            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            if not target.startswith("/"):
+                return f"importing the tests left a {target.partition(':')[0]} open"
+            if flags & os.O_ACCMODE != os.O_RDONLY and not flags & os.O_APPEND:
+                return f"importing the tests left {os.path.basename(target)} open for writing"
+        return ""
+
+    def serve(self) -> Message | None:
+        """Returns in each new worker with its order, and here with None when all is done."""
+        read_positions = {
+            descriptor: os.lseek(descriptor, 0, os.SEEK_CUR)
+            for descriptor in self._project_files()
+            if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+            and os.path.isfile(f"/proc/self/fd/{descriptor}")
+        }
+        while True:
+            order = self._next_order()
+            if order["do"] != "fork":
+                return None
+            socket, output, *self._channel.descriptors = self._channel.descriptors
+            pid = self._fork(order)
+            if pid == 0:
+                self._become_worker(order, output, read_positions)
+                return {**order, "socket": socket}
+            os.close(socket)
+            os.close(output)
+
+    def _next_order(self) -> Message:
+        while not self._channel.has_message():
+            patience = _REAP_SECONDS if self._workers else None
+            if select.select([self._channel], [], [], patience)[0]:
+                break
+            for pid in list(self._workers):
+                ended, status = os.waitpid(pid, os.WNOHANG)
+                if ended:
+                    self._workers.remove(pid)
+                    self._channel.send("reaped", pid=pid, status=os.waitstatus_to_exitcode(status))
+        return self._channel.receive()
+
+    def _fork(self, order: Message) -> int | None:
+        try:
+            with warnings.catch_warnings():
+                # Python counts the runtime's own thread. The forked canary is the real check.
+                warnings.simplefilter("ignore", DeprecationWarning)
+                pid = os.fork()
+        except OSError as error:
+            self._channel.send("forked", name=order["name"], error=error.strerror)
+            return None
+        if pid:
+            self._workers.add(pid)
+            self._channel.send("forked", name=order["name"], pid=pid)
+        return pid
+
+    def _become_worker(self, order: Message, output: int, read_positions: dict[int, int]) -> None:
+        os.setsid()
+        self._channel.close()
+        for descriptor in self._channel.descriptors:
+            os.close(descriptor)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        # Kept open: children that lost TSAN_OPTIONS find their worker by it.
+        os.open(order["anchor"], os.O_RDONLY)
+        self._runtime.enter(order["folder"])
+        if faulthandler.is_enabled():
+            faulthandler.enable(2)
+        # What imports registered is for the parent to run, once, after the last worker.
+        atexit._clear()
+        for descriptor, position in read_positions.items():
+            own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+            os.lseek(own, position, os.SEEK_SET)
+            os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
+            os.close(own)
+        if order["canary"]:
+            plant_race()
+            os._exit(0)

@@ -1,0 +1,159 @@
+"""A pytest plugin that follows collection, and describes the tests for the host's scheduler."""
+
+import inspect
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from . import pytest_plugins
+from .channel import Channel, Message
+
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+    return reason.removeprefix("Skipped: ")
+
+
+def _storable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+class Inventory:
+    def __init__(self, channel: Channel, wanted_files: list[str] | None) -> None:
+        self._channel = channel
+        self._wanted_files = None if wanted_files is None else set(wanted_files)
+        self._cwd = os.getcwd()
+        self._file_ids: dict[Path, str] = {}
+        self._collecting = ""
+        self._skipped: dict[str, str] = {}
+        self._shared: dict[int, tuple[str, list[str]]] = {}
+        self.errors: list[tuple[str, str]] = []
+        self.deselected: dict[str, int] = {}
+        self.dist = ""  # how the project would have xdist distribute its tests
+
+    def _file_id(self, path: Path) -> str:
+        """Relative to the project, or for installed tests to site-packages, so never a machine's."""
+        if path not in self._file_ids:
+            installed = [folder for folder in sys.path if folder.endswith("site-packages")]
+            roots = [root for root in (self._cwd, *installed) if path.is_relative_to(root)]
+            self._file_ids[path] = _storable(str(path.relative_to(roots[0]) if roots else path))
+        return self._file_ids[path]
+
+    def _id(self, node: Any) -> str:
+        _, separator, rest = node.nodeid.partition("::")
+        return self._file_id(node.path) + separator + _storable(rest)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> object:
+        if not isinstance(collector, pytest.File):
+            return None
+        file = self._file_id(collector.path)
+        # pytest insists on finding a test that is named on its command line.
+        named = any("::" in argument for argument in collector.config.args)
+        if self._wanted_files is not None and file not in self._wanted_files and not named:
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        self._channel.send("collecting", file=file)
+        return None
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._collecting = self._id(collector)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        # A collector that fails or skips has no children, so it is the one that started last.
+        if report.failed:
+            self.errors.append((f"Collecting {self._collecting} failed.", report.longreprtext))
+        elif report.skipped:
+            self._skipped[self._collecting] = skip_reason(report)
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        if not items:
+            return
+        # The hook gives no reason, but its caller's name does.
+        frame = inspect.currentframe()
+        assert frame is not None
+        while (frame := frame.f_back) and frame.f_globals["__name__"].startswith("pluggy"):
+            pass
+        option = items[0].config.option
+        module = frame.f_globals["__name__"] if frame else "a plugin"
+        reason = {
+            "deselect_by_keyword": f"-k {option.keyword}",
+            "deselect_by_mark": f"-m {option.markexpr}",
+        }.get(frame.f_code.co_name if frame else "")
+        reason = reason or ("--deselect" if module == "_pytest.main" else module)
+        self.deselected[reason] = self.deselected.get(reason, 0) + len(items)
+
+    def by_id(self, session: pytest.Session) -> dict[str, pytest.Item]:
+        items: dict[str, pytest.Item] = {}
+        repeats: dict[str, int] = {}
+        for item in session.items:
+            name = self._id(item)
+            if name in items:
+                repeats[name] = repeats.get(name, 1) + 1
+                name = f"{name} #{repeats[name]}"
+            items[name] = item
+        return items
+
+    def describe(self, session: pytest.Session, items: dict[str, pytest.Item]) -> list[Message]:
+        """Each test, with the fields of the host's `Case` that are not at their default."""
+        parallel = session.config.pluginmanager.get_plugin("_run-parallel")
+        threads = getattr(parallel, "run_in_parallel", {})
+        reasons = getattr(parallel, "thread_unsafe", {})
+        timed = session.config.pluginmanager.has_plugin("timeout")
+        cases = []
+        for name, item in items.items():
+            pinned = self._xdist_group(item) if self.dist else ""
+            case = {
+                "id": name,
+                "file": self._file_id(item.path),
+                "group": pinned or self._fixture_group(item),
+                "pinned": bool(pinned),
+                "weight": threads.get(item.nodeid),
+                "single_threaded_reason": reasons.get(item.nodeid),
+                "declared_timeout": pytest_plugins.declared_timeout(item) if timed else None,
+            }
+            cases.append({field: value for field, value in case.items() if value})
+        skipped = self._skipped.items()
+        return cases + [{"id": name, "file": name, "skipped": why} for name, why in skipped]
+
+    def _xdist_group(self, item: pytest.Item) -> str:
+        if self.dist == "loadfile":
+            return self._file_id(item.path)
+        if self.dist == "loadscope":
+            return self._id(item.parent)
+        mark = item.get_closest_marker("xdist_group") if self.dist == "loadgroup" else None
+        if mark is None:
+            return ""
+        return f"xdist_group {mark.args[0] if mark.args else mark.kwargs.get('name', 'default')}"
+
+    def _fixture_group(self, item: pytest.Item) -> str:
+        """A name that the tests which share a fixture have in common."""
+        fixtures = getattr(item, "_fixtureinfo", None)
+        if fixtures is None:
+            return ""
+        if id(fixtures) not in self._shared:
+            self._shared[id(fixtures)] = self._shared_fixtures(item, fixtures)
+        scope, session_wide = self._shared[id(fixtures)]
+        if scope or not session_wide:
+            return scope
+        indices = getattr(getattr(item, "callspec", None), "indices", {})
+        return " ".join(f"{name}[{indices.get(name, '')}]" for name in session_wide)
+
+    def _shared_fixtures(self, item: pytest.Item, fixtures: Any) -> tuple[str, list[str]]:
+        """The module or class that holds a shared fixture, and the wider ones asked for by name."""
+        names: dict[str, list[str]] = {}
+        for name, definitions in fixtures.name2fixturedefs.items():
+            if definitions and definitions[-1].scope != "function":
+                fixture = definitions[-1]
+                wide = fixture.scope in ("session", "package")
+                builtin = str(fixture.func.__module__).startswith("_pytest.")
+                if not (wide and (builtin or getattr(fixture, "_autouse", False))):
+                    names.setdefault("session" if wide else fixture.scope, []).append(name)
+        owner = item.getparent(pytest.Class)
+        if "module" in names:
+            return self._file_id(item.path), []
+        if "class" in names and owner:
+            return self._id(owner), []
+        return "", sorted(names.get("session", ()))

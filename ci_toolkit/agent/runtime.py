@@ -1,0 +1,82 @@
+"""The process as the sanitizer sees it: where reports go, and what could keep it from seeing."""
+
+import atexit
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import threading
+from typing import NoReturn
+
+from . import procfs
+
+# Built into every environment from environment/canary.c.
+native = __import__("_ci_toolkit_canary")
+
+# Asks for the Python stacks of a hung process, where they cannot be read from outside.
+STACKS_SIGNAL = signal.SIGRTMAX - 2
+
+
+class Runtime:
+    def __init__(self, child_options: str, host_pid: int) -> None:
+        self._child_options = child_options
+        self._host_pid = host_pid
+        self._child_prefix = ""
+        self._inherited_pipes: list[int] = []
+        self._parent_symbolized = False
+        self.folder = ""
+        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
+
+    def enter(self, folder: str) -> None:
+        """Makes `folder` the place for the reports of this process and of its children."""
+        self.folder = folder
+        native.report_to(f"{folder}/shared")
+        native.allow_tracing_by(self._host_pid)
+        self.name_children("shared")
+        faulthandler.register(STACKS_SIGNAL, file=2, all_threads=True)
+
+    def name_children(self, prefix: str) -> str:
+        """Processes started from now on log under `prefix`. Returns the prefix before."""
+        earlier, self._child_prefix = self._child_prefix, prefix
+        os.environ["TSAN_OPTIONS"] = f'{self._child_options} log_path="{self.folder}/{prefix}"'
+        return earlier
+
+    def has_symbolized(self) -> bool:
+        """True after any race, even a suppressed one: rules are matched against symbols."""
+        return self._parent_symbolized or bool(procfs.symbolizers(procfs.children()))
+
+    def _before_fork(self) -> None:
+        self._inherited_pipes = procfs.symbolizer_pipes()
+
+    def _after_fork(self) -> None:
+        # Processes that share a symbolizer hang or get each other's names. With its pipes
+        # unwritable, the runtime starts one of its own.
+        if self._inherited_pipes:
+            self._parent_symbolized = True
+            unwritable = os.open(os.devnull, os.O_RDONLY)
+            for descriptor in self._inherited_pipes:
+                os.dup2(unwritable, descriptor, inheritable=False)
+            os.close(unwritable)
+        native.report_to(f"{self.folder}/{self._child_prefix}")
+
+
+def gil_is_on() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def plant_race() -> None:
+    pair = [threading.Thread(target=native.collide) for _ in range(2)]
+    for thread in pair:
+        thread.start()
+    for thread in pair:
+        thread.join()
+
+
+def leave(status: int = 0) -> NoReturn:
+    """Exits without finalizing, which takes seconds and waits for every thread left behind."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    os._exit(status)

@@ -1,0 +1,183 @@
+"""Prepares the process for each test, and notices what the test did beside passing or failing."""
+
+import contextlib
+import functools
+import random
+import sys
+import threading
+import traceback
+from collections.abc import Hashable, Iterator
+from resource import RUSAGE_SELF, RUSAGE_THREAD, getrusage
+from time import monotonic, sleep
+from typing import Any
+
+from . import procfs
+from .channel import Message
+from .runtime import Runtime, gil_is_on, native
+
+# How long a thread that a test left running may go on, so that its races still count as the test's.
+GRACE_SECONDS = 3.0
+DAEMON_GRACE_SECONDS = 1.0
+# A new thread touches at least this many fresh pages. The runtime's own thread touches fewer.
+_THREAD_PAGE_FAULTS = 20
+
+
+def _work_of_other_threads() -> tuple[int, float]:
+    """Page faults and CPU seconds. They show native threads too, and those that have ended."""
+    mine, everyone = getrusage(RUSAGE_THREAD), getrusage(RUSAGE_SELF)
+    seconds = everyone.ru_utime + everyone.ru_stime - mine.ru_utime - mine.ru_stime
+    return everyone.ru_minflt - mine.ru_minflt, seconds
+
+
+class Watch:
+    def __init__(self, runtime: Runtime, watched_modules: list[str]) -> None:
+        self._runtime = runtime
+        self._watched_modules = watched_modules
+        self._modules_seen = 0
+        self._loaded = False
+        self._errors: list[tuple[str, str]] = []
+        self._test = ""
+        self._started_thread = False
+        self._may_have_raced = True
+        self._began = (0.0, 0, 0.0)
+        self._owned: dict[Hashable, set[int]] = {}  # threads and processes, by who may keep them
+        self._leak = ""
+        self._hook_threads()
+
+    def _hook_threads(self) -> None:
+        start, unraisable = threading.Thread.start, sys.unraisablehook
+
+        @functools.wraps(start)
+        def start_noted(thread: threading.Thread) -> None:
+            self._started_thread = True
+            thread.__dict__["_ci_toolkit_test"] = self._test
+            start(thread)
+
+        threading.Thread.start = start_noted  # type: ignore[method-assign, assignment]
+        threading.excepthook = self._thread_failed
+        self._unraisable = unraisable
+
+    def _thread_failed(self, failure: "threading.ExceptHookArgs") -> None:
+        name = failure.thread.name if failure.thread else "a thread"
+        starter = getattr(failure.thread, "_ci_toolkit_test", self._test)
+        if starter != self._test:
+            name += f" (started by {starter or 'an import'})"
+        self._note_error(name, failure.exc_value)
+
+    def _unraisable_or_thread_failed(self, failure: Any) -> None:
+        # This is how threads of the _thread module report their exceptions.
+        if "in thread started by" in (failure.err_msg or ""):
+            self._note_error("a thread", failure.exc_value)
+        else:
+            self._unraisable(failure)
+
+    def _note_error(self, thread: str, error: BaseException | None) -> None:
+        if error is None or isinstance(error, SystemExit):
+            return
+        summary = traceback.format_exception_only(error)[0].strip()
+        detail = "".join(traceback.format_exception(error))
+        self._errors.append((f"Uncaught in {thread}: {summary}", detail))
+
+    def take_errors(self) -> list[tuple[str, str]]:
+        """The exceptions that ended a thread, each as one line and as a traceback."""
+        errors, self._errors = self._errors, []
+        return errors
+
+    def target_is_loaded(self) -> bool:
+        if not self._loaded and self._watched_modules and len(sys.modules) != self._modules_seen:
+            self._modules_seen = len(sys.modules)
+            self._loaded = procfs.has_mapped(self._watched_modules)
+        return self._loaded
+
+    def become_worker(self) -> None:
+        """What lives now, the runtime's own thread included, is no test's doing."""
+        self._owned = {"imports": procfs.threads() | procfs.children()}
+        self._unraisable = sys.unraisablehook
+        sys.unraisablehook = self._unraisable_or_thread_failed
+
+    def begin(self, test: str, prefix: str, seed: int) -> None:
+        self._test = test
+        self._clear_raced_addresses()
+        self._runtime.name_children(prefix)
+        random.seed(f"{seed} {test}".encode(errors="replace"))
+        threading.excepthook = self._thread_failed
+        self._started_thread = False
+        self._began = (monotonic(), *_work_of_other_threads())
+
+    def _clear_raced_addresses(self) -> None:
+        # Clearing makes every page fault again, so it is done only where a race could have been.
+        # It also forgets what threads that still live have done, so beside them it takes evidence.
+        if self._runtime.has_symbolized() or (self._may_have_raced and len(procfs.threads()) <= 2):
+            native.forget_accesses()
+
+    @contextlib.contextmanager
+    def shared_setup(self, owner: Hashable) -> Iterator[None]:
+        """Threads and processes started here serve several tests, until `release(owner)`."""
+        before = procfs.threads() | procfs.children()
+        prefix = self._runtime.name_children("shared")
+        try:
+            yield
+        finally:
+            self._runtime.name_children(prefix)
+            self._owned[owner] = (procfs.threads() | procfs.children()) - before
+
+    def release(self, owner: Hashable) -> None:
+        self._owned.pop(owner, None)
+
+    def find_leak(self) -> str:
+        """What the test left running, after a short wait. Such a worker must not run another."""
+        if not self._leak:
+            owned = set().union(*self._owned.values())
+            self._leak = self._leaked_thread(owned) or self._leaked_process(owned)
+        return self._leak
+
+    def _leaked_thread(self, owned: set[int]) -> str:
+        began = monotonic()
+        settled = False
+        while extra := procfs.threads() - owned:
+            known = {one.native_id: one for one in threading.enumerate()}
+            python = [known[number] for number in extra if number in known]
+            if all(map(procfs.is_parked, extra)):
+                # Seen twice, since a thread also parks briefly for a lock. An idle native pool
+                # is harmless: it works only for the test that wakes it.
+                if settled:
+                    started = [one for one in python if "_ci_toolkit_test" in one.__dict__]
+                    return "a thread" if started else ""
+                settled = True
+            else:
+                settled = False
+            patient = any(not one.daemon for one in python)
+            if monotonic() - began > (GRACE_SECONDS if patient else DAEMON_GRACE_SECONDS):
+                return "a thread"
+            sleep(0.002 if monotonic() - began < 0.05 else 0.02)
+        return ""
+
+    def _leaked_process(self, owned: set[int]) -> str:
+        extra = procfs.children() - owned
+        return "a process" if extra - procfs.symbolizers(extra) else ""
+
+    def _was_threaded(self) -> bool:
+        began, faults_before, seconds_before = self._began
+        faults, seconds = _work_of_other_threads()
+        return (
+            self._started_thread
+            or faults - faults_before >= _THREAD_PAGE_FAULTS
+            or seconds - seconds_before > 0.02 + (monotonic() - began) / 100
+        )
+
+    def conclude(self, result: Message) -> Message:
+        """The framework's `result`, with what was seen here. A thread's exception fails it."""
+        errors = self.take_errors()
+        if errors:
+            details = [result.get("detail", ""), *(f"{line}\n{text}" for line, text in errors[:5])]
+            if result["outcome"] != "failed":
+                result = {**result, "outcome": "failed", "message": errors[0][0]}
+            result = {**result, "detail": "\n".join(filter(None, details))}
+        self._may_have_raced = self._was_threaded()
+        return {
+            **result,
+            "threaded": self._may_have_raced,
+            "leak": self._leak,
+            "gil": gil_is_on(),
+            "loaded": self.target_is_loaded(),
+        }

@@ -1,0 +1,119 @@
+"""Starts the agent in the instrumented interpreter, and waits for it to get ready."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from ci_toolkit import process, shipped
+from ci_toolkit.run import postmortem
+from ci_toolkit.run.child import EXITED, Child, Message
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.model import WorkerLost
+from ci_toolkit.sanitizer.options import format_options
+
+PACKAGE = "_ci_toolkit_agent"  # a name of its own, so that tests can import any ci_toolkit
+_START_SECONDS = 120  # for the interpreter and the test framework, before any of the project's code
+_QUIET = {"TSAN_OPTIONS": "report_bugs=0 exitcode=0"}
+# The folder leaves sys.path at once: tests must not see it.
+_BOOTSTRAP = "import sys; sys.path[0] = {folder!r}; import {package}; del sys.path[0]; " + (
+    "from {package}.{module} import {function}; {function}()"
+)
+
+
+class Agents:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._folder = self._install()
+        self._bytecode = context.environment.scratch / "bytecode"
+        self._bytecode.mkdir(parents=True, exist_ok=True)
+
+    def _install(self) -> Path:
+        """A copy of the agent with its bytecode, made once for each release and interpreter."""
+        environment = self._context.environment
+        sources = sorted((shipped.PACKAGE / "agent").glob("*.py"))
+        content = hashlib.sha256(environment.record.python.encode())
+        for source in sources:
+            content.update(source.name.encode() + source.read_bytes())
+        folder = environment.scratch / f"agent-{content.hexdigest()[:16]}"
+        if folder.is_dir():
+            return folder
+        partial = folder.with_name(f"{folder.name}.{self._context.id}")
+        (partial / PACKAGE).mkdir(parents=True)
+        for source in sources:
+            shutil.copyfile(source, partial / PACKAGE / source.name)
+        compiler = [*environment.launcher, environment.build_python, "-I", "-m", "compileall"]
+        process.capture(
+            [*compiler, "-q", "--invalidation-mode=unchecked-hash", partial], env=_QUIET
+        )
+        try:
+            partial.rename(folder)
+        except OSError:  # another run was quicker
+            shutil.rmtree(partial)
+        return folder
+
+    def _program(self, module: str, function: str) -> str:
+        return _BOOTSTRAP.format(
+            folder=str(self._folder), package=PACKAGE, module=module, function=function
+        )
+
+    def spawn(
+        self,
+        child: Child,
+        settings: Message,
+        variables: Mapping[str, str],
+        sanitizer_options: Mapping[str, str],
+    ) -> None:
+        context, environment = self._context, self._context.environment
+        helper = [str(environment.build_python), "-c", self._program("bytecode", "serve")]
+        # A crash in a test's own child is for that test to judge, by the real signal.
+        unhandled = dict.fromkeys(("handle_segv", "handle_sigbus", "handle_sigfpe"), "0")
+        settings = {
+            "folder": str(child.logs.folder),
+            "child_options": format_options(unhandled | context.sanitizer_options),
+            "host_pid": os.getpid(),
+            "seed": context.options.seed,
+            "watched_modules": [module.file for module in context.target_modules],
+            "bytecode_folder": str(self._bytecode),
+            "bytecode_helper": helper if environment.build_python != environment.python else None,
+            **settings,
+        }
+        file = context.temporary / f"{child.name}.json"
+        file.write_text(json.dumps(settings))
+        program = self._program("main", "main")
+        child.spawn(
+            [str(environment.python), "-u", "-c", program, str(file), str(child.socket_number)],
+            context.variables(
+                variables,
+                log_path=f"{child.logs.folder}/shared",
+                # From the start, so that it is not mistaken for a thread of the first test's.
+                force_background_thread="1",
+                **sanitizer_options,
+            ),
+            talks=True,
+        )
+
+    async def wait_for(self, child: Child, event: str) -> Message:
+        """Follows a child's start. One that dies or hangs is closed, and raises WorkerLost."""
+        context = self._context
+        doing, patience = "starting", max(context.collection_timeout, _START_SECONDS)
+        while True:
+            try:
+                message = await child.receive(time.monotonic() + patience)
+            except TimeoutError:
+                stacks = await postmortem.stacks(child, is_agent=True)
+                raise WorkerLost(
+                    f"The test process hung for {patience:g} s while {doing}.",
+                    f"{stacks}\n\n{child.close()}".strip(),
+                ) from None
+            if message["event"] == event:
+                return message
+            if message["event"] == "collecting":
+                doing, patience = f"collecting {message['file']}", context.collection_timeout
+            elif message["event"] == EXITED:
+                output = child.close()
+                cause = postmortem.cause_of_death(child.status or 0, child.reports)
+                raise WorkerLost(f"The test process {cause} while {doing}.", output)

@@ -1,0 +1,84 @@
+"""Plants a race, to prove that this run's options and suppressions let one be seen."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ci_toolkit.run.agents import Agents
+from ci_toolkit.run.child import EXITED, Child
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.model import RunStopped, WorkerLost
+from ci_toolkit.run.recorder import Blame
+
+_PLANTED_FUNCTION = "ci_toolkit_planted_race"
+_FORKED_SECONDS = 60
+_MOST_IMPORTS = 50
+
+
+def _caught(child: Child) -> bool:
+    return any(
+        report.kind == "data race" and frame.function == _PLANTED_FUNCTION
+        for report in child.reports
+        for frame in report.frames
+    )
+
+
+def _why_missed(child: Child) -> str:
+    if child.own_hits:
+        return (
+            f"It is hidden by the suppression {', '.join(child.own_hits)}, as real races would be."
+        )
+    if child.reports:
+        return "The sanitizer could not name its function, so suppressions cannot work either."
+    return " ".join(["The sanitizer reported nothing.", *child.fatal_errors])
+
+
+async def check_interpreter(context: Context, agents: Agents, *, import_target: bool) -> None:
+    """Records both checks, and raises RunStopped if running tests would show nothing."""
+    child = Child(context, "canary", Blame())
+    child.records = False
+    modules = [one.import_name for one in context.target_modules if one.import_name]
+    recorder = context.recorder
+    try:
+        imports = modules[:_MOST_IMPORTS] if import_target else []
+        agents.spawn(child, {"role": "canary", "imports": imports}, {}, {})
+        gil = (await agents.wait_for(child, "interpreter"))["gil"]
+        await agents.wait_for(child, "planted")
+        with contextlib.suppress(WorkerLost, TimeoutError):  # a bad import is for tests to find
+            gil |= (await agents.wait_for(child, "imported"))["gil"]
+            await child.receive(time.monotonic() + context.collection_timeout)
+    except WorkerLost as lost:
+        detail = "\n".join([lost.detail, *child.fatal_errors]).strip()
+        recorder.check("canary", False, lost.message)
+        raise RunStopped("The instrumented interpreter does not run here.", detail) from None
+    finally:
+        child.close()
+    recorder.check("gil", not gil, "The GIL is on, and hides races." if gil else "")
+    recorder.check("canary", _caught(child), "" if _caught(child) else _why_missed(child))
+    if gil or not _caught(child):
+        raise RunStopped("No test was run, since none could have shown a race.")
+
+
+@dataclass(frozen=True)
+class ForkCheck:
+    hazard: str  # empty when forked workers see races
+    inherited_hits: Mapping[str, int]
+
+
+async def check_fork(context: Context, parent: Child) -> ForkCheck:
+    """A child that was forked beside a live thread dies when it starts one, or sees nothing."""
+    child = Child(context, "forked-canary", Blame())
+    child.records = False
+    try:
+        child.fork_from(parent, {"canary": True})
+        with contextlib.suppress(TimeoutError):
+            while (await child.receive(time.monotonic() + _FORKED_SECONDS))["event"] != EXITED:
+                pass
+    finally:
+        output = child.close()
+    if _caught(child):
+        return ForkCheck("", child.own_hits)
+    if "multi-threaded fork" in output + "".join(child.fatal_errors):
+        return ForkCheck("importing the tests left a thread running", {})
+    return ForkCheck("a forked process missed the planted race", {})

@@ -1,0 +1,144 @@
+"""What all the parts of one run share."""
+
+import fnmatch
+import itertools
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from ci_toolkit.environment.child_hook import WATCH_VARIABLE
+from ci_toolkit.environment.model import Environment
+from ci_toolkit.environment.workspace import Workspace
+from ci_toolkit.recipe.schema import INTERPRETER
+from ci_toolkit.run.inputs import Inputs, Sanitizing, inherited_variables
+from ci_toolkit.run.livelogs import LiveLogs
+from ci_toolkit.run.model import Case
+from ci_toolkit.run.recorder import Recorder
+from ci_toolkit.run.settings import TestOptions
+from ci_toolkit.runfolder import NativeModule
+from ci_toolkit.sanitizer import options as tsan
+from ci_toolkit.sanitizer.suppressions import render_rules
+
+DEFAULT_TIMEOUT = 600.0
+# A project's own limits are for an interpreter that is many times faster.
+SLOWDOWN = 20
+SHORTEST_STRETCHED_TIMEOUT = 30.0
+# One import can take this long, however quick the tests are.
+SHORTEST_COLLECTION_TIMEOUT = 30.0
+LIVE_FOLDER = "live"
+
+
+def _target_modules(environment: Environment) -> list[NativeModule]:
+    record = environment.record
+    targets = {canonicalize_name(one.name) for one in record.libraries if one.role == "target"}
+    return [
+        module
+        for module in record.modules
+        if module.owner != INTERPRETER and canonicalize_name(module.owner) in targets
+    ]
+
+
+class Context:
+    def __init__(
+        self,
+        environment: Environment,
+        workspace: Workspace,
+        options: TestOptions,
+        inputs: Inputs,
+        sanitizing: Sanitizing,
+        recorder: Recorder,
+        temporary: Path,
+    ) -> None:
+        self.environment = environment
+        self.suite = environment.suite
+        self.workspace = workspace
+        self.options = options
+        self.inputs = inputs
+        self.recorder = recorder
+        self.temporary = temporary
+        self.id = uuid.uuid4().hex
+        self.budget = options.jobs or options.build.jobs
+        self.memory_growth_limit = 0  # bytes by which a worker may grow before it is replaced
+        self.target_modules = _target_modules(environment)
+        self.suppression_file = temporary / "suppressions.txt"
+        self.suppression_file.write_text(render_rules(sanitizing.rules), encoding="utf-8")
+        self.sanitizer_options = {
+            **sanitizing.options,
+            "suppressions": str(self.suppression_file),
+            "external_symbolizer_path": str(environment.symbolizer),
+        }
+        self._watch_file = temporary / "target-modules"
+        self._watch_file.write_text("".join(f"{one.file}\n" for one in self.target_modules))
+        self._loaded_flag = temporary / "target-modules.loaded"
+        self._saw_target = False
+        self._numbers = itertools.count(1)
+        # Reports are written straight into the run folder, to be there even after SIGKILL. The
+        # link spares the runtime whatever characters that folder's path holds.
+        (recorder.logs / LIVE_FOLDER).mkdir()
+        (temporary / LIVE_FOLDER).symlink_to(recorder.logs.absolute() / LIVE_FOLDER)
+
+    def new_worker_name(self) -> str:
+        return f"w{next(self._numbers)}"
+
+    def live_logs(self, name: str) -> LiveLogs:
+        return LiveLogs(self.temporary / LIVE_FOLDER / name)
+
+    def variables(self, extra: Mapping[str, str], **sanitizer_options: str) -> dict[str, str]:
+        variables = self.environment.variables(inherited_variables())
+        # Ids that come from sets must agree between the processes of a run, and between shards.
+        variables["PYTHONHASHSEED"] = str(self.options.seed)
+        variables |= {**self.suite.env, **self.inputs.passed, **extra}
+        paths = [*map(str, self.workspace.python_path), variables.get("PYTHONPATH", "")]
+        if any(paths):
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        variables["PWD"] = str(self.workspace.cwd)
+        variables["DEBUGINFOD_URLS"] = ""  # or the symbolizer asks the network about each library
+        variables[tsan.VARIABLE] = tsan.format_options(self.sanitizer_options | sanitizer_options)
+        if self.target_modules:
+            variables[WATCH_VARIABLE] = str(self._watch_file)
+        return variables
+
+    def arguments(self) -> list[str]:
+        """The caller's ARGS, with paths into the project pointing at its copy."""
+        project = self.environment.project
+        if project is None:
+            return list(self.options.args)
+        return [self._in_copy(word, project) for word in self.options.args]
+
+    def _in_copy(self, word: str, project: Path) -> str:
+        path, separator, rest = word.partition("::")
+        if not os.path.isabs(path) or not os.path.exists(path):
+            return word
+        real, root = Path(path).resolve(), project.resolve()
+        if real.is_relative_to(root) and (self.workspace.cwd / real.relative_to(root)).exists():
+            return f"{real.relative_to(root)}{separator}{rest}"
+        return word
+
+    def saw_target(self) -> None:
+        self._saw_target = True
+
+    def target_was_loaded(self) -> bool:
+        return self._saw_target or self._loaded_flag.exists()
+
+    def timeout(self, case: Case) -> float:
+        if given := self.options.timeout or self.suite.timeout:
+            return given
+        if case.declared_timeout > 0:
+            return max(case.declared_timeout * SLOWDOWN, SHORTEST_STRETCHED_TIMEOUT)
+        return DEFAULT_TIMEOUT
+
+    @property
+    def collection_timeout(self) -> float:
+        """For each step of collecting, and for a worker's start and exit."""
+        return max(self.timeout(Case("")), SHORTEST_COLLECTION_TIMEOUT)
+
+    def weight(self, case: Case) -> int:
+        declared = [
+            weight
+            for pattern, weight in self.suite.weights.items()
+            if pattern == case.id or fnmatch.fnmatchcase(case.id, pattern)
+        ]
+        return case.weight * max(declared, default=1)

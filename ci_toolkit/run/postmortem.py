@@ -1,0 +1,86 @@
+"""Says why a process died, and where one that hangs is stuck."""
+
+import asyncio
+import contextlib
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from ci_toolkit import process
+from ci_toolkit.run.child import Child
+from ci_toolkit.sanitizer.identity import functions
+from ci_toolkit.sanitizer.model import Report
+
+MAX_PROCESSES = 8
+_PYSTACK_SECONDS = 60
+_STACKS_SIGNAL_BELOW_MAX = 2  # as in the agent
+_SANITIZER_SIGNALS = {"SEGV": "SIGSEGV", "BUS": "SIGBUS", "FPE": "SIGFPE", "ILL": "SIGILL"}
+
+
+def out_of_memory_kills() -> int:
+    """How many processes the kernel has killed for memory, control groups' limits included."""
+    with contextlib.suppress(OSError):
+        if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE):
+            return int(found[1])
+    return 0
+
+
+def cause_of_death(status: int, reports: Sequence[Report] = (), *, starved: bool = False) -> str:
+    """Completes "The process ...". `starved`: the kernel has killed for memory meanwhile."""
+    if status >= 0:
+        return f"exited with status {status}"
+    # After reporting a crash the runtime aborts, so the status would name the wrong signal.
+    for report in reports:
+        if report.is_crash:
+            name = _SANITIZER_SIGNALS.get(report.kind, report.kind)
+            meaning = f" ({signal.strsignal(signal.Signals[name])})" if name[:3] == "SIG" else ""
+            return f"crashed with {name}{meaning} in {' '.join(functions(report)[:1]) or 'native code'}"
+    if status == -signal.SIGKILL:
+        if starved:
+            return "was killed by the kernel (SIGKILL): out of memory"
+        return "was killed with SIGKILL, which is also how running out of memory ends"
+    try:
+        return f"crashed with {signal.Signals(-status).name} ({signal.strsignal(-status)})"
+    except ValueError:
+        return f"was killed by signal {-status}"
+
+
+async def _stacks_of(one: psutil.Process) -> tuple[bool, str]:
+    title = f"Process {one.pid}: {' '.join(one.cmdline())[:200]}"
+    if "python" not in Path(one.exe()).name:
+        return True, title
+    command = [
+        sys.executable,
+        "-m",
+        "pystack",
+        "remote",
+        "--no-color",
+        "--native-all",
+        str(one.pid),
+    ]
+    done = await asyncio.to_thread(process.capture, command, timeout=_PYSTACK_SECONDS)
+    if done.returncode == 0 and done.stdout.strip():
+        return True, f"{title}\n{done.stdout.strip()}"
+    reason = done.stderr.strip().rpartition("\n")[2]
+    return False, f"{title}\nIts native stacks could not be read: {reason}"
+
+
+async def stacks(child: Child, *, is_agent: bool) -> str:
+    """The Python and native stacks of every thread, in the process and in its children."""
+    parts = []
+    for one in child.tree()[:MAX_PROCESSES]:
+        with contextlib.suppress(psutil.Error):
+            if "symbolizer" in Path(one.exe()).name:
+                continue
+            worked, text = await _stacks_of(one)
+            parts.append(text)
+            if not worked and is_agent and one.pid == child.pid:
+                # Where tracing is forbidden, the agent can still print its Python stacks.
+                one.send_signal(signal.SIGRTMAX - _STACKS_SIGNAL_BELOW_MAX)
+                await asyncio.sleep(1)
+                parts.append("Its Python stacks are at the end of its output.")
+    return "\n\n".join(parts)

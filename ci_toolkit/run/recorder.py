@@ -1,0 +1,239 @@
+"""Writes a run's events with secrets masked, and keeps the command line informed."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ci_toolkit import events
+from ci_toolkit.redaction import redact
+from ci_toolkit.run.durations import Estimates
+from ci_toolkit.run.model import Case, Result
+from ci_toolkit.run.output import clip
+from ci_toolkit.runfolder import LOGS_FOLDER, RuleRecord, RunWriter
+from ci_toolkit.sanitizer.identity import finding_id, functions
+from ci_toolkit.sanitizer.model import ParsedLog
+from ci_toolkit.sanitizer.source_lines import collect_source_lines
+from ci_toolkit.sanitizer.suppressions import matching_rule
+
+MAX_MESSAGE = 500
+MAX_DETAIL = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Tally:
+    done: int
+    total: int
+    failed: int
+    findings: int
+    seconds_left: float | None
+
+
+class RunObserver:
+    """Ignores everything; the command line overrides it."""
+
+    wants_schedule = False
+
+    def stage(self, doing: str) -> None:
+        """The run has moved on to this."""
+
+    def advance(self, tally: Tally) -> None:
+        """The counts have changed."""
+
+    def failure(self, test: str, outcome: str, message: str) -> None:
+        """An attempt at a test went wrong."""
+
+    def finding(self, summary: str, test: str | None) -> None:
+        """A finding showed for the first time."""
+
+    def note(self, text: str) -> None:
+        """Something that the user may want to know now."""
+
+    def schedule(self, text: str) -> None:
+        """What runs and what waits. Called only if `wants_schedule`."""
+
+    def interrupted(self) -> None:
+        """Ctrl-C or a signal ended the run."""
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Whose a sanitizer's report is."""
+
+    tests: tuple[str, ...] = ()
+    phase: Literal["collection", "test", "exit"] = "test"
+    round: int = 1
+    uncertain: bool = False
+
+
+class Recorder:
+    def __init__(
+        self,
+        writer: RunWriter,
+        observer: RunObserver,
+        *,
+        secrets: list[str],
+        rules: Sequence[RuleRecord] = (),
+        source_roots: Mapping[str, Path] | None = None,
+        shown_as: Mapping[str, str] | None = None,
+    ) -> None:
+        self.observer = observer
+        self.secrets = secrets
+        self.logs = writer.logs
+        self.seconds: dict[str, float] = {}
+        self.failures = 0
+        self.cut_short = False  # a test's process ended before it could say what it had loaded
+        self._writer = writer
+        self._rules = rules
+        self._source_roots = source_roots or {}
+        self._shown_as = shown_as or {}
+        self._said: set[str] = set()
+        self._findings: set[str] = set()
+        self._log_count = 0
+        self._estimates = Estimates({}, ())
+        self._done = self._total = 0
+        self._work_done = self._work = self._began = 0.0
+
+    def emit(self, event: events.Event) -> None:
+        self._writer.emit(event)
+
+    def finish(self, seconds: float, *, interrupted: bool) -> None:
+        self.emit(events.Finished(seconds=seconds, interrupted=interrupted))
+        if interrupted:
+            self.observer.interrupted()
+
+    def _clean(self, text: str, limit: int = MAX_DETAIL) -> str:
+        if not text:
+            return text
+        for temporary, lasting in self._shown_as.items():
+            text = text.replace(temporary, lasting)
+        return clip(redact(text, self.secrets), limit).encode(errors="backslashreplace").decode()
+
+    def _line(self, text: str) -> str:
+        line = self._clean(text).strip().partition("\n")[0]
+        return line if len(line) <= MAX_MESSAGE else line[: MAX_MESSAGE - 1] + "…"
+
+    def public_id(self, test: str) -> str:
+        """An id holds a secret when a test is parametrized with one."""
+        return redact(test, self.secrets) if self.secrets or "://" in test else test
+
+    def _is_new(self, message: str) -> bool:
+        known = message in self._said
+        self._said.add(message)
+        return not known
+
+    def problem(self, message: str, detail: str = "", *, in_all_shards: bool = False) -> None:
+        if self._is_new(message):
+            self.emit(
+                events.Problem(
+                    message=self._clean(message),
+                    detail=self._clean(detail),
+                    only_if_in_all_shards=in_all_shards,
+                )
+            )
+
+    def note(self, message: str) -> None:
+        if self._is_new(message):
+            self.emit(events.Note(message=self._clean(message)))
+
+    def check(self, name: Literal["gil", "canary"], passed: bool, detail: str = "") -> None:
+        self.emit(events.Checked(check=name, passed=passed, detail=self._clean(detail)))
+
+    def gil_came_on(self, when: str) -> None:
+        if self._is_new("the GIL came on"):
+            self.check("gil", False, f"The GIL was on {when}.")
+
+    def retry(self, cause: str, test: str | None) -> None:
+        cause = self._line(cause)
+        self.emit(events.InfrastructureRetry(cause=cause, test=test and self.public_id(test)))
+        self.observer.note(f"Trying again: {cause}")
+
+    def save_text(self, name: str, text: str) -> str:
+        """Returns the file's path within the run folder."""
+        masked = redact(text, self.secrets)
+        (self.logs / name).write_text(masked, encoding="utf-8", errors="backslashreplace")
+        return f"{LOGS_FOLDER}/{name}"
+
+    def sanitizer_log(
+        self, text: str, parsed: ParsedLog, blame: Blame, worker: str, *, unsuppressed: bool
+    ) -> None:
+        self._log_count += 1
+        tests = tuple(map(self.public_id, blame.tests))
+        self.emit(
+            events.SanitizerLog(
+                path=self.save_text(f"{self._log_count:04}.log", text),
+                test=tests[0] if tests else None,
+                other_tests=tests[1:],
+                phase=blame.phase,
+                round=blame.round,
+                worker=worker,
+                uncertain=blame.uncertain or len(tests) > 1,
+                unsuppressed=unsuppressed,
+            )
+        )
+        if files := collect_source_lines(parsed.reports, self._source_roots):
+            masked = {
+                path: {number: redact(line, self.secrets) for number, line in lines.items()}
+                for path, lines in files.items()
+            }
+            self.emit(events.SourceLines(files=masked))
+        for report in parsed.reports:
+            name = finding_id(report)
+            if name in self._findings or (unsuppressed and matching_rule(report, self._rules)):
+                continue
+            self._findings.add(name)
+            places = " and ".join(dict.fromkeys(functions(report)))
+            self.observer.finding(f"{report.kind} in {places}", tests[0] if tests else None)
+        self._advance()
+
+    def expect(self, cases: Sequence[Case], estimates: Estimates, rounds: int) -> None:
+        self._estimates = estimates
+        self._total = len(cases) * rounds
+        self._work = sum(estimates[case.id] for case in cases) * rounds
+        self._began = time.monotonic()
+        self._advance()
+
+    def result(
+        self,
+        case: Case,
+        result: Result,
+        *,
+        round: int,
+        worker: str = "",
+        attempt: int = 1,
+        final: bool = True,
+        passes_alone: bool = False,
+    ) -> None:
+        event = events.TestFinished(
+            id=self.public_id(case.id),
+            outcome=result.outcome,
+            seconds=int(result.seconds * 10_000) / 10_000,
+            attempt=attempt,
+            round=round,
+            worker=worker,
+            message=self._line(result.message),
+            detail=self._clean(result.detail),
+            output=self._clean(result.output),
+            threaded=result.threaded,
+            single_threaded_reason=self._line(case.single_threaded_reason),
+            passes_alone=passes_alone,
+        )
+        self.emit(event)
+        self.cut_short |= result.outcome in ("crashed", "timeout", "not-run")
+        if result.is_failure:
+            self.observer.failure(event.id, event.outcome, event.message)
+        if final and result.outcome != "not-run":
+            self.seconds[event.id] = result.seconds
+            self.failures += result.is_failure
+            self._done += 1
+            self._work_done += self._estimates[case.id]
+            self._advance()
+
+    def _advance(self) -> None:
+        left = None
+        if self._work_done:
+            pace = (time.monotonic() - self._began) / self._work_done
+            left = max(self._work - self._work_done, 0) * pace
+        tally = Tally(self._done, self._total, self.failures, len(self._findings), left)
+        self.observer.advance(tally)

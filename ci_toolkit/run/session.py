@@ -1,0 +1,192 @@
+"""One run from its checks to its last test: check, collect, select, schedule."""
+
+import asyncio
+import contextlib
+import importlib
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ci_toolkit import events
+from ci_toolkit.machine import usable_memory
+from ci_toolkit.run import canary, durations, shards
+from ci_toolkit.run.agents import Agents
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.model import Case, Inventory, RunStopped
+from ci_toolkit.run.suites.base import Suite
+from ci_toolkit.run.supervisor import Supervisor
+
+_KINDS = {
+    "pytest": "pytest:PytestSuite",
+    "absltest": "unittest:AbsltestSuite",
+    "regrtest": "unittest:RegrtestSuite",
+    "bazel": "bazel:BazelSuite",
+    "command": "command:CommandSuite",
+}
+_MIB = 1024 * 1024
+SMALLEST_WORKER = 256 * _MIB
+# A worker that has grown by this much is replaced. The room is at least the first figure.
+LEAST_GROWTH, MOST_GROWTH = 256 * _MIB, 1024 * _MIB
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+WALLTIME_PROBLEM = "--walltime ran out, so the remaining tests were not run."
+
+
+def affordable_workers(memory: int, worker_memory: int) -> int:
+    return max(1, memory // (max(worker_memory, SMALLEST_WORKER) + LEAST_GROWTH))
+
+
+def run_session(context: Context, deadline: float | None) -> bool:
+    """Runs until done, or until `deadline` on the monotonic clock. True if it was interrupted."""
+    with _handlers_restored():
+        return asyncio.run(_guarded(context, deadline))
+
+
+@contextlib.contextmanager
+def _handlers_restored() -> Iterator[None]:
+    handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+
+async def _guarded(context: Context, deadline: float | None) -> bool:
+    loop = asyncio.get_running_loop()
+    work = asyncio.create_task(_run(context))
+    interrupted = loop.create_future()
+    if threading.current_thread() is threading.main_thread():
+        for number in _STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                loop.add_signal_handler(number, interrupted.cancel)
+    patience = None if deadline is None else max(deadline - time.monotonic(), 0)
+    await asyncio.wait([work, interrupted], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+    if not work.done() and not interrupted.done():
+        context.recorder.problem(WALLTIME_PROBLEM)
+    work.cancel()
+    try:
+        await work
+    except RunStopped as stop:
+        context.recorder.problem(stop.message, stop.detail)
+    except asyncio.CancelledError:
+        pass
+    return interrupted.done()
+
+
+async def _run(context: Context) -> None:
+    module, name = _KINDS[context.suite.kind].split(":")
+    kind = getattr(importlib.import_module(f"ci_toolkit.run.suites.{module}"), name)
+    agents = Agents(context)
+    suite: Suite = kind(context, agents)
+    try:
+        context.recorder.observer.stage("collecting")
+        inventory = await _check_and_collect(context, suite)
+        cases = _select(context, inventory)
+        _fit_to_memory(context, inventory)
+        await _run_rounds(context, suite, cases, inventory.max_failures)
+        context.recorder.observer.stage("finishing")
+        await suite.finish()
+        if cases and suite.sees_loaded_modules:
+            _require_target_loaded(context)
+    finally:
+        suite.close()
+
+
+async def _check_and_collect(context: Context, suite: Suite) -> Inventory:
+    """Side by side, since collection keeps only one core busy. A failed check comes first."""
+    collecting = asyncio.create_task(suite.collect())
+    try:
+        await canary.check_interpreter(context, suite.agents, import_target=not suite.checks_gil)
+        return await collecting
+    finally:
+        collecting.cancel()
+        with contextlib.suppress(asyncio.CancelledError, RunStopped):
+            await collecting
+
+
+def _select(context: Context, inventory: Inventory) -> list[Case]:
+    options, recorder = context.options, context.recorder
+    selection = inventory.cases
+    if options.only is not None:
+        known = {recorder.public_id(case.id): case for case in selection}
+        for test in options.only:
+            if test not in known:
+                recorder.problem(f"The test {test} was not collected.")
+        selection = [known[test] for test in dict.fromkeys(options.only) if test in known]
+    if options.threads > 1 and context.suite.kind != "pytest":
+        reason = f"--threads applies to pytest suites, and this is {context.suite.kind}"
+        selection = [replace(case, single_threaded_reason=reason) for case in selection]
+    elif options.threads == 1:
+        selection = [
+            replace(case, single_threaded_reason="") if case.single_threaded_reason else case
+            for case in selection
+        ]
+    mine, partition = selection, ""
+    if options.shards > 1:
+        # Never by remembered durations: those differ from one machine to the next.
+        assigned = shards.split(selection, options.shards, context.inputs.durations or {})
+        mine = [case for case in selection if assigned[case.id] == options.shard]
+        partition = shards.digest(sorted(assigned.items()))
+    recorder.emit(
+        events.Collected(
+            tests=tuple(recorder.public_id(case.id) for case in mine),
+            selected=len(selection),
+            selection_digest=shards.selection_digest(selection),
+            partition_digest=partition,
+            deselected={recorder.public_id(why): n for why, n in inventory.deselected.items()},
+        )
+    )
+    return mine
+
+
+def _fit_to_memory(context: Context, inventory: Inventory) -> None:
+    memory = usable_memory()
+    affordable = affordable_workers(memory, inventory.worker_memory)
+    if context.options.isolation == "ordered":
+        context.budget = 1
+    elif affordable < context.budget:
+        holds = f"{memory // _MIB:,} MiB of free memory is enough for about {affordable}"
+        if context.options.jobs:
+            context.recorder.note(f"--jobs {context.budget} may run out of memory: {holds}.")
+        else:
+            context.recorder.note(f"Fewer workers ran than there are cores: {holds}.")
+            context.budget = affordable
+    room = memory // context.budget - inventory.worker_memory
+    context.memory_growth_limit = min(max(room, LEAST_GROWTH), MOST_GROWTH)
+
+
+async def _run_rounds(
+    context: Context, suite: Suite, cases: Sequence[Case], max_failures: int
+) -> None:
+    environment, recorder = context.environment, context.recorder
+    suite_of = [environment.recipe.name, str(environment.project), environment.suite_name]
+    identity = shards.digest([*suite_of, context.options.threads])
+    memory = environment.scratch / "durations" / f"{identity}.json"
+    tests = [case.id for case in cases]
+    given = context.inputs.durations
+    estimates = durations.Estimates(durations.recall(memory) if given is None else given, tests)
+    recorder.expect(cases, estimates, context.options.repeat)
+    if given is None and context.budget == 1:
+        estimates = durations.Estimates({}, ())  # one worker gains nothing from another order
+    recorder.observer.stage("testing")
+    try:
+        for number in range(1, context.options.repeat + 1):
+            await Supervisor(context, suite, estimates, number, max_failures).run(cases)
+    finally:
+        durations.remember(memory, recorder.seconds)
+
+
+def _require_target_loaded(context: Context) -> None:
+    if not context.target_modules or context.target_was_loaded() or context.recorder.cut_short:
+        return
+    names = sorted(one.import_name or one.file for one in context.target_modules)
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    context.recorder.problem(
+        f"No test loaded the native code of {context.environment.recipe.name} ({listed}), "
+        "so none of it was checked.",
+        "The tests may use a pure-Python fallback, or skip what needs the extension.",
+        in_all_shards=True,
+    )

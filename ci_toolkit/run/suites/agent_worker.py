@@ -1,0 +1,192 @@
+"""A worker with the agent inside, which tells when each test starts and ends."""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ci_toolkit.run import postmortem
+from ci_toolkit.run.agents import Agents
+from ci_toolkit.run.child import EXITED, Child, Message
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.model import Case, Job, Result, WorkerLost
+from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.suites.base import Listener, Seat, Worker
+
+
+@dataclass(frozen=True)
+class _Running:
+    case: Case
+    began: float
+    deadline: float
+
+
+class AgentWorker(Worker):
+    def __init__(
+        self, context: Context, agents: Agents, seat: Seat, start: Callable[[Child], None]
+    ) -> None:
+        self.reusable = True
+        self._context, self._agents, self._seat, self._start = context, agents, seat, start
+        self._child = Child(context, seat.name, Blame(phase="collection", round=seat.round))
+        self._ready = self._gone = False
+        self._prefixes = itertools.count(1)
+        self._running: dict[str, _Running] = {}
+        self._first_memory = 0
+        self._memory_kills = postmortem.out_of_memory_kills()
+
+    async def _get_ready(self) -> None:
+        self._start(self._child)
+        await self._agents.wait_for(self._child, "ready")
+        self._child.read_logs()
+        self._child.take_output()
+        self._child.has_reported = False  # every new worker would repeat a race at import
+        self._ready = True
+
+    async def run(self, job: Job, listener: Listener) -> None:
+        try:
+            if not self._ready:
+                await self._get_ready()
+            await self._run(job, listener)
+        except WorkerLost:
+            self.close()
+            raise
+
+    async def _run(self, job: Job, listener: Listener) -> None:
+        child, prefix = self._child, f"t{next(self._prefixes)}"
+        waiting = {case.id: case for case in job.cases}
+        order = {
+            "do": "run",
+            "tests": list(waiting),
+            "prefix": prefix,
+            "seed": self._context.options.seed + self._seat.round - 1,
+            "in_one_thread": job.in_one_thread,
+        }
+        child.send(order)
+        while waiting or self._running:
+            try:
+                message = await child.receive(self._deadline())
+            except TimeoutError:
+                await self._time_out(listener)
+                return
+            event = message["event"]
+            if event == "started":
+                self._started(waiting.pop(message["id"]))
+            elif event == "prepared":
+                listener.prepared(message["seconds"])
+            elif event == "next?":
+                self._review(message)
+                child.send({"id": listener.next_test() if self.reusable else None})
+            elif event == "finished":
+                self._finished(message, listener)
+            elif event == "unknown":
+                why = "A new process did not find this test. Does its id change from run to run?"
+                listener.result(waiting.pop(message["id"]), Result("not-run", message=why))
+            elif event == EXITED:
+                self._died(listener)
+                return
+        if len(job.cases) == 1:
+            child.blame_by_prefix[prefix] = replace(child.blame, uncertain=True)
+
+    def _deadline(self) -> float:
+        if self._running:
+            return min(one.deadline for one in self._running.values())
+        return time.monotonic() + self._context.collection_timeout
+
+    def _blame_running(self) -> None:
+        self._child.blame = Blame(tuple(self._running), round=self._seat.round)
+
+    def _started(self, case: Case) -> None:
+        now = time.monotonic()
+        if case.threaded_file:
+            self._child.read_logs()
+            self._child.send({"do": "continue"})
+        self._running[case.id] = _Running(case, now, now + self._context.timeout(case))
+        self._blame_running()
+
+    def _review(self, message: Message) -> None:
+        """Decides whether the worker can be trusted with another test."""
+        child = self._child
+        child.read_logs()
+        memory = child.memory()
+        self._first_memory = self._first_memory or memory
+        grown = memory - self._first_memory > self._context.memory_growth_limit
+        # The runtime prints a race only once in a process, and what a test left running would
+        # be blamed on the next.
+        if child.has_reported or grown or message.get("leak") or message.get("broken"):
+            self.reusable = False
+
+    def _finished(self, message: Message, listener: Listener) -> None:
+        context, child = self._context, self._child
+        running = self._running.pop(message["id"])
+        seconds = time.monotonic() - running.began
+        output = child.take_output()
+        self._review(message)
+        if message["gil"]:
+            context.recorder.gil_came_on(f"after {running.case.id}")
+        if message["loaded"]:
+            context.saw_target()
+        if self._running:
+            self._blame_running()
+        else:
+            child.blame = Blame((running.case.id,), round=self._seat.round, uncertain=True)
+        if running.case.threaded_file:
+            child.send({"do": "continue"})
+        result = Result(
+            outcome=message["outcome"],
+            seconds=seconds,
+            message=message.get("message", ""),
+            detail=message.get("detail", ""),
+            output=output,
+            threaded=message["threaded"],
+        )
+        listener.result(running.case, result)
+
+    async def _time_out(self, listener: Listener) -> None:
+        now = time.monotonic()
+        stacks = await postmortem.stacks(self._child, is_agent=True)
+        output = self.close()
+        if not self._running:
+            raise WorkerLost("A worker hung before its test began.", stacks)
+        # The others that were running get no result, and so run again.
+        late = min(self._running.values(), key=lambda one: one.deadline)
+        message = f"Still running after {self._context.timeout(late.case):g} s."
+        listener.result(late.case, Result("timeout", now - late.began, message, stacks, output))
+
+    def _died(self, listener: Listener) -> None:
+        now, child = time.monotonic(), self._child
+        output = self.close()
+        starved = postmortem.out_of_memory_kills() > self._memory_kills
+        cause = postmortem.cause_of_death(child.status or 0, child.reports, starved=starved)
+        if not self._running:
+            raise WorkerLost(f"A worker {cause} before its test began.", output)
+        others = len(self._running) - 1
+        company = f", while {others} other tests were running in it" if others else ""
+        for one in self._running.values():
+            message = f"The process {cause}{company}."
+            detail = "\n".join(child.fatal_errors)
+            listener.result(one.case, Result("crashed", now - one.began, message, detail, output))
+
+    async def retire(self) -> None:
+        if self._gone:
+            return
+        child, recorder = self._child, self._context.recorder
+        after = f"after {child.blame.tests[0]}" if child.blame.tests else "at its end"
+        child.send({"do": "exit"})
+        deadline = time.monotonic() + self._context.collection_timeout
+        try:
+            while (message := await child.receive(deadline))["event"] != EXITED:
+                if message["event"] == "teardown-failed":
+                    recorder.problem(f"Tearing down fixtures failed {after}.", message["detail"])
+        except TimeoutError:
+            stacks = await postmortem.stacks(child, is_agent=True)
+            recorder.problem(f"A worker hung while exiting, {after}.", stacks)
+            return
+        await child.linger()
+        if child.status:
+            output = self.close()
+            cause = postmortem.cause_of_death(child.status, child.reports)
+            recorder.problem(f"A worker {cause} while exiting, {after}.", output)
+
+    def close(self) -> str:
+        self.reusable, self._gone = False, True
+        return self._child.close()

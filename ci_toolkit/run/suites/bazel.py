@@ -1,0 +1,180 @@
+"""`bazel test`. Each test target is one test, and its log holds its sanitizer's reports."""
+
+import contextlib
+import math
+import shutil
+import time
+from collections.abc import Sequence
+
+from ci_toolkit import events
+from ci_toolkit.run import postmortem
+from ci_toolkit.run.child import Child
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.model import Case, Inventory, Job, Result, RunStopped, WorkerLost
+from ci_toolkit.run.output import Output
+from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker
+from ci_toolkit.run.suites.bazel_events import BuildEvents, TargetResult, canonical
+from ci_toolkit.run.suites.command import split_arguments
+from ci_toolkit.sanitizer import options as tsan
+from ci_toolkit.sanitizer.parser import parse_text
+
+# Bazel picks its own interpreter and flags. This line, which verbosity=1 makes the runtime print,
+# is the proof that a test ran under the sanitizer at all.
+BANNER = b"Running under ThreadSanitizer"
+# 0: all passed; 1: a build failed; 3: a test failed; 4: no test matched. Others are Bazel's own
+# faults, such as a lost server or a download that timed out.
+_RESULT_STATUSES = (0, 1, 3, 4)
+_POLL_SECONDS = 1.0
+_QUERY_SECONDS = 3600  # the first call downloads every dependency
+
+
+def _bazel(context: Context) -> list[str]:
+    """The server must be a child of this run, and its output must outlive the project's copy."""
+    base = context.environment.scratch / "bazel" / context.environment.record.key
+    program, *start_up = context.suite.command or ("bazel",)
+    chosen = any(word.startswith("--output_base") for word in start_up)
+    return [program, "--batch", *([] if chosen else [f"--output_base={base}"]), *start_up]
+
+
+class BazelSuite(Suite):
+    checks_gil = False
+    sees_loaded_modules = False
+
+    async def collect(self) -> Inventory:
+        context = self.context
+        command = _bazel(context)
+        variables = context.variables({})
+        if "/" not in command[0] and not shutil.which(command[0], path=variables["PATH"]):
+            raise RunStopped(f"This suite needs {command[0]}, which is not on PATH.")
+        patterns = split_arguments(context.arguments())[0] or context.suite.tests or ("//...",)
+        terms = " ".join(f'- "{p[1:]}"' if p[0] == "-" else f'+ "{p}"' for p in patterns)
+        query = f"tests({terms.removeprefix('+ ')})"
+        # As in `bazel test`, a wildcard leaves out what is tagged manual.
+        if all(
+            pattern.endswith(("...", ":all", ":*")) for pattern in patterns if pattern[0] != "-"
+        ):
+            query = f'let all = {query} in $all - attr(tags, "\\bmanual\\b", $all)'
+        listing = context.temporary / "bazel-targets"
+        child = Child(context, "query", Blame(phase="collection"))
+        try:
+            to_file = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(listing)]
+            child.spawn(
+                [*to_file, *command, "query", "--output=label", query], variables, talks=False
+            )
+            with contextlib.suppress(TimeoutError):
+                await child.receive(time.monotonic() + _QUERY_SECONDS)
+        finally:
+            output = child.close()
+        if child.status != 0:
+            raise RunStopped("Collection failed: `bazel query` could not list the tests.", output)
+        labels = dict.fromkeys(map(canonical, listing.read_text(errors="replace").split()))
+        return Inventory([Case(label, file=label) for label in labels])
+
+    def jobs(self, cases: Sequence[Case]) -> list[Job]:
+        """One call for all, with the whole budget: Bazel schedules its tests itself."""
+        return [Job(tuple(cases), self.context.budget, alone=True)] if cases else []
+
+    def worker(self, seat: Seat) -> Worker:
+        return _BazelWorker(self.context, seat)
+
+
+class _BazelWorker(Worker):
+    def __init__(self, context: Context, seat: Seat) -> None:
+        self._context, self._seat = context, seat
+        self._child = Child(context, seat.name, Blame())
+        self._child.records = False  # what Bazel echoes is in the tests' logs too
+        self._events_file = context.temporary / f"{seat.name}-events.json"
+
+    def _command(self, job: Job) -> list[str]:
+        context = self._context
+        targets = context.temporary / f"{self._seat.name}-targets"
+        targets.write_text("".join(f"{case.id}\n" for case in job.cases))
+        for_tests = {
+            "PYTHON_GIL": "0",
+            "PYTHONHASHSEED": str(context.options.seed),
+            "DEBUGINFOD_URLS": "",
+            tsan.VARIABLE: tsan.format_options({**context.sanitizer_options, "verbosity": "1"}),
+        }
+        heaviest = max(map(context.weight, job.cases))
+        return [
+            *_bazel(context),
+            "test",
+            "--keep_going",
+            f"--local_test_jobs={max(context.budget // heaviest, 1)}",
+            f"--test_timeout={math.ceil(context.timeout(job.cases[0]))}",
+            *context.suite.args,
+            *split_arguments(context.arguments())[1],
+            # By name alone, so that no value shows on a command line.
+            *(f"--test_env={name}" for name in {**context.suite.env, **context.inputs.passed}),
+            *(f"--test_env={name}" for name in self._seat.variables),
+            *(f"--test_env={name}={value}" for name, value in for_tests.items()),
+            f"--sandbox_add_mount_pair={context.suppression_file}",
+            "--nocache_test_results",
+            "--flaky_test_attempts=1",
+            "--color=no",
+            "--curses=no",
+            f"--build_event_json_file={self._events_file}",
+            f"--target_pattern_file={targets}",
+        ]
+
+    async def run(self, job: Job, listener: Listener) -> None:
+        context, child = self._context, self._child
+        variables = context.variables(self._seat.variables, report_bugs="0")  # for build tools
+        child.spawn(self._command(job), variables, talks=False)
+        waiting = {case.id: case for case in job.cases}
+        build_events = BuildEvents(self._events_file)
+        ended = False
+        while not ended:
+            with contextlib.suppress(TimeoutError):
+                await child.receive(time.monotonic() + _POLL_SECONDS)
+                ended = True
+            for target in build_events.finished_targets():
+                if case := waiting.pop(target.label, None):
+                    listener.result(case, self._result(target))
+        output = child.close()
+        context.recorder.save_text("bazel.txt", output)
+        if not waiting:
+            return
+        cause = f"Bazel {postmortem.cause_of_death(child.status or 0)}"
+        if child.status not in _RESULT_STATUSES:
+            raise WorkerLost(f"{cause}.", output)
+        if child.status == 1:
+            context.recorder.problem("Bazel could not build every test.", output)
+            left = Result("not-run", message=f"{cause}, and gave this target no result.")
+        else:
+            left = Result("skipped", message="Bazel's filters left it out.")
+        for case in waiting.values():
+            listener.result(case, left)
+
+    def _result(self, target: TargetResult) -> Result:
+        recorder = self._context.recorder
+        output, sanitized = Output(recorder.secrets), bool(target.logs)
+        for path in target.logs:
+            try:
+                log = path.read_bytes()
+            except OSError:
+                target.logs_are_complete = False
+                continue
+            output.add(log)
+            sanitized &= BANNER in log
+            parsed = parse_text(log.decode(errors="replace"))
+            if parsed.reports or parsed.fatal_errors:
+                text = "\n".join([*(one.text for one in parsed.reports), *parsed.fatal_errors])
+                blame = Blame((target.label,), round=self._seat.round)
+                recorder.sanitizer_log(text, parsed, blame, self._seat.name, unsuppressed=False)
+            complete = target.outcome == "passed"
+            if parsed.hits or not complete:
+                recorder.emit(events.SuppressionHits(hits=parsed.hits, complete=complete))
+        if target.outcome not in ("skipped", "not-run"):
+            if not target.logs_are_complete:
+                recorder.problem(f"The log of {target.label} is not on this machine.")
+            elif not sanitized:
+                recorder.problem(f"{target.label} did not run under ThreadSanitizer.")
+        return Result(target.outcome, target.seconds, target.message, "", output.text(), True)
+
+    async def retire(self) -> None:
+        """Bazel has ended by then."""
+
+    def close(self) -> str:
+        return self._child.close()

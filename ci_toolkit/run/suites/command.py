@@ -1,0 +1,90 @@
+"""Any command. Each of the suite's `tests` is one call of it; without any, the command is the test."""
+
+import itertools
+import shlex
+import time
+from collections.abc import Sequence
+
+from ci_toolkit.run import postmortem
+from ci_toolkit.run.child import Child
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.model import Case, Inventory, Job, Result, RunStopped
+from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker, expand
+
+SKIPPED_STATUS = 77  # as in Automake, Meson and CTest
+
+
+def split_arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The words before the first option name tests. Only the command knows its options' values."""
+    tests = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+    return tests, list(words[len(tests) :])
+
+
+class CommandSuite(Suite):
+    checks_gil = False
+
+    def _commands(self) -> dict[str, list[str]]:
+        suite, given = self.context.suite, self.context.arguments()
+        command = [*suite.command, *suite.args]
+        if not suite.tests:
+            return {shlex.join([*command, *given]): [*command, *given]}
+        named, options = split_arguments(given)
+        tests = expand(named or suite.tests, self.context.workspace.cwd)
+        return {test: [*command, *options, test] for test in tests}
+
+    async def collect(self) -> Inventory:
+        if not self.context.suite.command:
+            raise RunStopped("A suite of the kind `command` needs a `command` in its recipe.")
+        self._by_test = self._commands()
+        return Inventory([Case(test, file=test) for test in self._by_test])
+
+    def jobs(self, cases: Sequence[Case]) -> list[Job]:
+        return [Job((case,), self.context.weight(case), alone=True) for case in cases]
+
+    def worker(self, seat: Seat) -> Worker:
+        return _CommandWorker(self.context, seat, self._by_test)
+
+
+class _CommandWorker(Worker):
+    def __init__(self, context: Context, seat: Seat, commands: dict[str, list[str]]) -> None:
+        self._context, self._seat, self._commands = context, seat, commands
+        self._child = Child(context, seat.name, Blame())
+
+    async def run(self, job: Job, listener: Listener) -> None:
+        context, child, (case,) = self._context, self._child, job.cases
+        child.blame = Blame((case.id,), round=self._seat.round)
+        variables = context.variables(self._seat.variables, log_path=f"{child.logs.folder}/shared")
+        memory_kills, began = postmortem.out_of_memory_kills(), time.monotonic()
+        child.spawn(self._commands[case.id], variables, talks=False)
+        try:
+            await child.receive(began + context.timeout(case))
+        except TimeoutError:
+            seconds = time.monotonic() - began
+            stacks = await postmortem.stacks(child, is_agent=False)
+            message = f"Still running after {context.timeout(case):g} s."
+            listener.result(case, Result("timeout", seconds, message, stacks, child.close()))
+            return
+        seconds, status = time.monotonic() - began, child.status or 0
+        await child.linger()
+        output = child.close()
+        starved = postmortem.out_of_memory_kills() > memory_kills
+        message = (
+            f"The command {postmortem.cause_of_death(status, child.reports, starved=starved)}."
+        )
+        # Nothing is known about the command's threads, so nobody should be told that it had none.
+        if status == 0:
+            result = Result("passed", seconds, output=output, threaded=True)
+        elif status == SKIPPED_STATUS:
+            result = Result("skipped", seconds, message, output=output)
+        else:
+            result = Result(
+                "crashed" if status < 0 else "failed", seconds, message, "", output, True
+            )
+        listener.result(case, result)
+
+    async def retire(self) -> None:
+        """The command has ended by then."""
+
+    def close(self) -> str:
+        return self._child.close()

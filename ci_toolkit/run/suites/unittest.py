@@ -1,0 +1,155 @@
+"""absltest scripts and CPython's regrtest: a fresh process for each file, followed test by test."""
+
+import asyncio
+import contextlib
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from ci_toolkit.run.child import EXITED, Child, Message
+from ci_toolkit.run.model import Case, Inventory, Job, RunStopped, WorkerLost
+from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.suites.agent_worker import AgentWorker
+from ci_toolkit.run.suites.base import Seat, Suite, Worker, expand
+
+# Tests that run at once share a process, which prints each race only once and loses them all
+# when it crashes. So a long file is run in several.
+MOST_TESTS_AT_ONCE = 200
+
+
+class _UnittestSuite(Suite):
+    _worker_memory = 0
+    _raced_at_import: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def _arguments(self, file: str) -> list[str]: ...
+
+    def _spawn(self, child: Child, role: str, file: str, variables: dict[str, str]) -> None:
+        context = self.context
+        folder = context.temporary / f"tmp-{child.name}"
+        folder.mkdir()
+        settings: Message = {
+            "framework": "unittest",
+            "kind": context.suite.kind,
+            "role": role,
+            "file": file,
+            "args": self._arguments(file),
+            "default_tests": list(context.suite.tests),
+            "temporary_folder": str(folder),
+        }
+        # Where there was a race at import, the worker's own imports must not silence it.
+        options = {"suppress_equal_stacks": "0"} if file in self._raced_at_import else {}
+        self.agents.spawn(child, settings, {"TEST_TMPDIR": str(folder), **variables}, options)
+
+    async def _list(self, file: str) -> list[Case]:
+        context = self.context
+        child = Child(context, context.new_worker_name(), Blame(phase="collection"))
+        began = time.monotonic()
+        try:
+            self._spawn(child, "collector", file, {})
+            found = await self.agents.wait_for(child, "collected")
+            self._worker_memory = max(self._worker_memory, child.memory())
+            with contextlib.suppress(TimeoutError):
+                deadline = time.monotonic() + context.collection_timeout
+                while (await child.receive(deadline))["event"] != EXITED:
+                    pass
+        finally:
+            child.close()
+        for message, detail in found["errors"]:
+            context.recorder.problem(message, detail)
+        if found["gil"]:
+            context.recorder.gil_came_on("after importing the tests")
+        if found["loaded"]:
+            context.saw_target()
+        cases = [Case(**fields) for fields in found["cases"]]
+        files = {case.file for case in cases}
+        self.start_seconds = max(self.start_seconds, (time.monotonic() - began) / (len(files) or 1))
+        if child.has_reported:
+            self._raced_at_import |= files
+        return cases
+
+    def jobs(self, cases: Sequence[Case]) -> list[Job]:
+        weight = self.context.weight
+        jobs = [Job((case,), weight(case), case.file) for case in cases if not case.threaded_file]
+        together: dict[str, list[Case]] = {}
+        for case in cases:
+            if case.threaded_file:
+                together.setdefault(case.file, []).append(case)
+        most = 1 if self.context.options.isolation == "each" else MOST_TESTS_AT_ONCE
+        for file, members in together.items():
+            for start in range(0, len(members), most):
+                batch = tuple(members[start : start + most])
+                jobs.append(Job(batch, max(map(weight, batch)), file, alone=True))
+        return jobs
+
+    def worker(self, seat: Seat) -> Worker:
+        def start(child: Child) -> None:
+            self._spawn(child, "worker", seat.home, dict(seat.variables))
+
+        return AgentWorker(self.context, self.agents, seat, start)
+
+
+class RegrtestSuite(_UnittestSuite):
+    def _arguments(self, file: str) -> list[str]:
+        # A test's id stands for its file and a pattern, which is how regrtest selects.
+        words = list(self.context.suite.args)
+        modules = []
+        for word in self.context.arguments():
+            module, separator, name = word.partition("::")
+            if separator and not word.startswith("-"):
+                modules.append(module)
+                words.append(f"--match=*.{name.partition(' #')[0]}*")
+            else:
+                words.append(word)
+        return [*words, *dict.fromkeys(modules)]
+
+    async def collect(self) -> Inventory:
+        try:
+            return Inventory(await self._list(""), worker_memory=self._worker_memory)
+        except WorkerLost as lost:
+            raise RunStopped(f"Collection failed. {lost.message}", lost.detail) from None
+
+
+class AbsltestSuite(_UnittestSuite):
+    def _selection(self) -> tuple[dict[str, list[str]], list[str]]:
+        """Each script with the tests named in it, and the options for all scripts."""
+        context = self.context
+        named, options = [], list(context.suite.args)
+        for word in context.arguments():
+            is_script = word.partition("::")[0].endswith(".py") and not word.startswith("-")
+            (named if is_script else options).append(word)
+        scripts: dict[str, list[str]] = {}
+        for word in expand(named or context.suite.tests, context.workspace.cwd):
+            script, _, name = word.removeprefix("./").partition("::")
+            scripts.setdefault(script, []).extend([name.replace("::", ".")] if name else [])
+        return scripts, options
+
+    def _arguments(self, file: str) -> list[str]:
+        scripts, options = self._selection()
+        return [*options, *scripts[file]]
+
+    async def collect(self) -> Inventory:
+        context = self.context
+        scripts = list(self._selection()[0])
+        if not scripts:
+            raise RunStopped("The suite names no script. Give it `tests`, or name one after `--`.")
+        if context.options.only:
+            wanted = {test.partition("::")[0] for test in context.options.only}
+            scripts = [script for script in scripts if script in wanted]
+        turns = asyncio.Semaphore(context.budget)
+
+        async def list_script(script: str) -> list[Case]:
+            if not (context.workspace.cwd / script).is_file():
+                context.recorder.problem(f"There is no test script {script}.")
+                return []
+            async with turns:
+                try:
+                    return await self._list(script)
+                except WorkerLost as lost:
+                    context.recorder.problem(f"Collection failed. {lost.message}", lost.detail)
+                    return []
+
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(list_script(script)) for script in scripts]
+        cases = [case for task in tasks for case in task.result()]
+        return Inventory(cases, worker_memory=self._worker_memory)

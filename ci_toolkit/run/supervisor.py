@@ -1,0 +1,191 @@
+"""Runs one round: a task for each worker, fed by the scheduler, with retries where they apply."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ci_toolkit.run.context import Context
+from ci_toolkit.run.durations import Estimates
+from ci_toolkit.run.model import Case, Job, Result, RunStopped, WorkerLost
+from ci_toolkit.run.scheduler import DevicePool, Lane, Scheduler, in_given_order, make_units
+from ci_toolkit.run.suites.base import Seat, Suite, Worker
+
+# When this many tests in a row could not even be started, the rest will not start either.
+MAX_GIVEN_UP_IN_A_ROW = 3
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """Held back until it is known whether the test passes in one thread."""
+
+    case: Case
+    result: Result
+    worker: str
+    attempt: int
+
+
+class _Assignment:
+    """Listens to one job in one lane."""
+
+    def __init__(self, supervisor: "Supervisor", lane: Lane, worker: str) -> None:
+        assert lane.running is not None
+        self.job = lane.running
+        self.unfinished = {case.id: case for case in self.job.cases}
+        self._supervisor, self._lane, self._unit, self._worker = supervisor, lane, lane.unit, worker
+
+    def result(self, case: Case, result: Result) -> None:
+        del self.unfinished[case.id]
+        self._supervisor.scheduler.timed(self._lane, self._unit, result.seconds)
+        self._supervisor.settle(self.job, case, result, self._worker)
+
+    def prepared(self, seconds: float) -> None:
+        self._supervisor.scheduler.prepared(self._lane, seconds)
+        self._supervisor.dispatch()
+
+    def next_test(self) -> str | None:
+        job = self._supervisor.scheduler.promise(self._lane)
+        return job.cases[0].id if job else None
+
+
+class Supervisor:
+    def __init__(
+        self, context: Context, suite: Suite, estimates: Estimates, round: int, max_failures: int
+    ) -> None:
+        self.scheduler = Scheduler(
+            context.budget,
+            start_seconds=suite.start_seconds,
+            # With no times to go by, or nothing to balance, the suite's own order is the best.
+            longest_first=bool(estimates.recorded) or context.budget > 1,
+        )
+        self._context, self._suite, self._estimates = context, suite, estimates
+        self._round, self._max_failures = round, max_failures
+        devices = context.suite.devices
+        self._devices = DevicePool(devices.pool, devices.per_worker) if devices else None
+        self._turns: dict[Lane, asyncio.Event] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._held: dict[str, _Failure] = {}
+        self._given_up_in_a_row = 0
+        self._explanation = ""
+
+    async def run(self, cases: Sequence[Case]) -> None:
+        for case in cases:
+            if case.skipped is not None:
+                skipped = Result("skipped", message=case.skipped)
+                self._context.recorder.result(case, skipped, round=self._round)
+        jobs = self._suite.jobs([case for case in cases if case.skipped is None])
+        isolation = self._context.options.isolation
+        if isolation == "each":
+            jobs = [replace(job, alone=True) for job in jobs]
+        if isolation == "ordered":
+            runs = [[job] for job in jobs] if len({job.home for job in jobs}) > 1 else [jobs]
+            units = [unit for run in runs for unit in in_given_order(run)]
+        else:
+            units = make_units(jobs, self._estimates)
+        for unit in units:
+            self.scheduler.add(unit)
+        try:
+            async with self._tasks:
+                self.dispatch()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        finally:
+            for test in list(self._held):
+                self._release(test, passes_alone=False)
+
+    def dispatch(self) -> None:
+        for lane in self.scheduler.dispatch():
+            if lane in self._turns:
+                self._turns[lane].set()
+            else:
+                self._turns[lane] = asyncio.Event()
+                self._tasks.create_task(self._drive(lane))
+        observer = self._context.recorder.observer
+        if observer.wants_schedule and (text := self.scheduler.explain()) != self._explanation:
+            self._explanation = text
+            observer.schedule(text)
+
+    async def _drive(self, lane: Lane) -> None:
+        """One worker's life."""
+        context = self._context
+        devices = self._devices.take() if self._devices else []
+        pool = context.suite.devices
+        variables = {pool.variable: ",".join(devices)} if pool else {}
+        seat = Seat(context.new_worker_name(), lane.seat, lane.home, self._round, variables)
+        worker = self._suite.worker(seat)
+        try:
+            while await self._run_job(lane, worker, seat.name):
+                self.dispatch()
+                await self._turns[lane].wait()
+                self._turns[lane].clear()
+            del self._turns[lane]
+            if self._devices:
+                self._devices.give_back(devices)
+            self.dispatch()
+            await worker.retire()
+        finally:
+            worker.close()
+
+    async def _run_job(self, lane: Lane, worker: Worker, name: str) -> bool:
+        """True if the worker stays for another."""
+        assignment = _Assignment(self, lane, name)
+        job = assignment.job
+        try:
+            await worker.run(job, assignment)
+        except WorkerLost as lost:
+            if assignment.unfinished:
+                self._after_fault(replace(job, cases=tuple(assignment.unfinished.values())), lost)
+        else:
+            self._given_up_in_a_row = 0
+            if assignment.unfinished:
+                self._queue(replace(job, cases=tuple(assignment.unfinished.values())))
+        failures = self._context.recorder.failures
+        stays = self.scheduler.finish(lane, retire=not worker.reusable)
+        if 0 < self._max_failures <= failures and not self.scheduler.is_done:
+            raise RunStopped(f"Stopped after {failures} failed, as -x or --maxfail asks.")
+        return stays
+
+    def _queue(self, job: Job) -> None:
+        (unit,) = in_given_order([job])
+        self.scheduler.add(unit, urgent=True)
+
+    def _after_fault(self, job: Job, lost: WorkerLost) -> None:
+        recorder = self._context.recorder
+        if job.faults + 1 < self._context.options.infrastructure_attempts:
+            recorder.retry(lost.message, job.cases[0].id)
+            self._queue(replace(job, faults=job.faults + 1))
+            return
+        recorder.problem(lost.message, lost.detail)
+        for case in job.cases:
+            self.settle(job, case, Result("not-run", message=lost.message), "")
+        self._given_up_in_a_row += 1
+        if self._given_up_in_a_row >= MAX_GIVEN_UP_IN_A_ROW:
+            raise RunStopped("Workers keep failing to start, so the remaining tests were not run.")
+
+    def settle(self, job: Job, case: Case, result: Result, worker: str) -> None:
+        """Records a result, and queues whatever further run it calls for."""
+        context = self._context
+        if job.in_one_thread:
+            self._release(case.id, passes_alone=result.outcome == "passed")
+            return
+        again = replace(job, cases=(case,), alone=True, faults=0)
+        retry = result.is_failure and job.attempt < context.options.test_attempts
+        if retry:
+            self._queue(replace(again, attempt=job.attempt + 1))
+        elif result.outcome == "failed" and context.options.threads > 1 and case.weight > 1:
+            self._held[case.id] = _Failure(case, result, worker, job.attempt)
+            self._queue(replace(again, in_one_thread=True, weight=job.weight // case.weight))
+            return
+        context.recorder.result(
+            case, result, round=self._round, worker=worker, attempt=job.attempt, final=not retry
+        )
+
+    def _release(self, test: str, *, passes_alone: bool) -> None:
+        held = self._held.pop(test)
+        self._context.recorder.result(
+            held.case,
+            held.result,
+            round=self._round,
+            worker=held.worker,
+            attempt=held.attempt,
+            passes_alone=passes_alone,
+        )
