@@ -1,0 +1,134 @@
+"""`--container`: the same command line, in an image derived from the one that was named."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from ci_toolkit.cli.building import CommandFunction, Invocation
+from ci_toolkit.cli.commandline import current_command, path_options
+from ci_toolkit.cli.progress import live_progress
+from ci_toolkit.errors import ExitCode, InputError, MachineError
+from ci_toolkit.executors.command import DEFAULT_IMAGE, CommandLine
+from ci_toolkit.executors.containers import ContainerHost
+from ci_toolkit.executors.engine import Container
+from ci_toolkit.executors.pool import describe_status
+from ci_toolkit.executors.shards import STOP_SECONDS
+from ci_toolkit.pipeline.building import system_packages
+from ci_toolkit.progress import Progress
+
+# These pass on the exit code and the standard input of a program of the user's.
+_WRAPPING_COMMANDS = ("run", "shell")
+
+
+def run_in_container(
+    invocation: Invocation, command: CommandFunction, given: dict[str, Any]
+) -> int:
+    name = click.get_current_context().command.name
+    executor = given.get("executor")
+    if executor == "slurm":
+        raise InputError("--container cannot be combined with --executor slurm.")
+    # These start their containers themselves, once they know what those need.
+    if executor == "docker" or name == "repro":
+        return command(invocation, **given) or ExitCode.CLEAN
+    targets = given.get("targets") or ([given["target"]] if given.get("target") else [])
+    host, inner = open_host(invocation, targets, current_command())
+    return run_attached(host, inner)
+
+
+def open_host(
+    invocation: Invocation, targets: Sequence[str], command: CommandLine, *, quiet: bool = False
+) -> tuple[ContainerHost, CommandLine]:
+    """The engine with its derived image, and `command` as a container must be given it."""
+    inner = command.without("--container", "--install-deps", "--cache-dir")
+    # CPython does not build on the case-blind folders that macOS and Windows share; there the
+    # cache is a volume unless the user chose a folder.
+    source = click.get_current_context().get_parameter_source("cache_dir")
+    if sys.platform == "linux" or source is not ParameterSource.DEFAULT:
+        inner = inner.setting("--cache-dir", invocation.build.cache_dir)
+    packages = system_packages(targets, invocation.build)
+    with contextlib.nullcontext(Progress()) if quiet else live_progress() as progress:
+        base = invocation.container or DEFAULT_IMAGE
+        return ContainerHost(base, packages, inner, path_options(), progress), inner
+
+
+def run_attached(host: ContainerHost, command: CommandLine) -> int:
+    """Runs it with this process's streams, and removes the container however that ends."""
+    wraps = command.name in _WRAPPING_COMMANDS
+    terminal = wraps and sys.stdin.isatty() and sys.stdout.isatty()
+    reads_input = wraps or command.name == "repro"  # which may ask a question
+    container = host.start(
+        command, variables=_terminal_variables(terminal), reads_input=reads_input, terminal=terminal
+    )
+    try:
+        with _raw_terminal(container) if terminal else contextlib.nullcontext():
+            if reads_input:
+                container.feed(lambda: os.read(sys.stdin.fileno(), 65536))
+            _relay_until_end(container)
+        status = container.wait()
+    finally:
+        container.remove()
+    if status is None or not (wraps or status in set(ExitCode)):
+        raise MachineError(
+            f"The container ended early: {describe_status(status)}.",
+            hint="If nobody stopped it, give Docker more memory or lower --jobs.",
+        )
+    return status
+
+
+def _terminal_variables(has_own_terminal: bool) -> dict[str, str]:
+    """Lets the toolkit inside draw for the terminal out here, with its two streams kept apart."""
+    if has_own_terminal or not (sys.stdout.isatty() and sys.stderr.isatty()):
+        return {}
+    size = shutil.get_terminal_size()
+    return {"TTY_COMPATIBLE": "1", "COLUMNS": str(size.columns), "LINES": str(size.lines)}
+
+
+def _relay_until_end(container: Container) -> None:
+    ended = threading.Event()
+
+    def relay() -> None:
+        try:
+            for is_stdout, data in container.output():
+                stream = (sys.stdout if is_stdout else sys.stderr).buffer
+                with contextlib.suppress(BrokenPipeError):  # as under `| head`
+                    stream.write(data)
+                    stream.flush()
+        finally:
+            ended.set()
+
+    threading.Thread(target=relay, daemon=True).start()
+    try:
+        while not ended.wait(1):  # on Windows, Ctrl-C does not end a wait without a time-out
+            pass
+    except KeyboardInterrupt:
+        container.signal("SIGTERM")
+        ended.wait(STOP_SECONDS)  # it reports what ran; a second Ctrl-C cuts that short
+        raise
+
+
+@contextlib.contextmanager
+def _raw_terminal(container: Container) -> Iterator[None]:
+    """Leaves echo, editing and Ctrl-C to the container's terminal."""
+    container.resize(shutil.get_terminal_size())
+    if sys.platform == "win32":
+        yield
+    else:
+        import termios
+        import tty
+
+        before = termios.tcgetattr(sys.stdin)
+        signal.signal(signal.SIGWINCH, lambda *_: container.resize(shutil.get_terminal_size()))
+        tty.setraw(sys.stdin, termios.TCSANOW)
+        try:
+            yield
+        finally:
+            termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+            signal.signal(signal.SIGWINCH, signal.SIG_DFL)

@@ -1,0 +1,89 @@
+"""Shards that share one machine: a few at a time, each watched by a thread."""
+
+import queue
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import wait as wait_for
+from typing import Protocol
+
+from ci_toolkit.executors.command import CommandLine
+from ci_toolkit.executors.shards import STOP_SECONDS, Ending, Shards, Tell
+
+_SHELL_SIGNAL_BASE = 128
+
+
+class Running(Protocol):
+    """A command that has been started: a process or a container."""
+
+    def follow(self, on_line: Callable[[str], None]) -> int | None:
+        """Hands over each line of standard error, cleans up, and returns the exit status."""
+
+    def interrupt(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+
+def describe_status(status: int | None) -> str:
+    if status is None:
+        return "it vanished"
+    number = -status if status < 0 else status - _SHELL_SIGNAL_BASE
+    if number in set(signal.Signals):
+        return f"stopped by {signal.Signals(number).name}"
+    return f"exit code {status}"
+
+
+class PoolExecutor:
+    """Divides a budget of `slots` between the shards that run at once."""
+
+    def __init__(
+        self, shards: Shards, start: Callable[[CommandLine], Running], slots: int, tell: Tell
+    ) -> None:
+        at_once = min(shards.count, slots)
+        self._shards = shards
+        self._start = start
+        self._tell = tell
+        self._jobs = slots // at_once
+        self._threads = ThreadPoolExecutor(at_once)
+        self._futures: list[Future[Ending]] = []
+        self._ended: queue.SimpleQueue[Future[Ending]] = queue.SimpleQueue()
+        self._running: dict[int, Running] = {}
+        self._stopping = threading.Event()
+
+    def submit(self, shards: Sequence[int]) -> None:
+        for shard in shards:
+            future = self._threads.submit(self._run, shard)
+            future.add_done_callback(self._ended.put)
+            self._futures.append(future)
+
+    def wait(self) -> list[Ending]:
+        while True:
+            try:
+                # On Windows, Ctrl-C does not end a wait that has no time-out.
+                return [self._ended.get(timeout=1).result()]
+            except queue.Empty:
+                continue
+
+    def stop(self) -> None:
+        self._stopping.set()
+        started = [future for future in self._futures if not future.cancel()]
+        try:
+            for running in list(self._running.values()):
+                running.interrupt()
+            wait_for(started, timeout=STOP_SECONDS)
+        finally:
+            for running in list(self._running.values()):
+                running.kill()
+            self._threads.shutdown()
+
+    def _run(self, shard: int) -> Ending:
+        running = self._start(self._shards.command_of(shard).setting("--jobs", self._jobs))
+        self._running[shard] = running
+        if self._stopping.is_set():
+            running.kill()
+        try:
+            status = running.follow(lambda line: self._tell(shard, line))
+        finally:
+            del self._running[shard]
+        return Ending(shard, status, describe_status(status))

@@ -1,0 +1,50 @@
+import signal
+
+import psutil
+import pytest
+
+from tests.executors.components import eventually
+from tests.executors.zoo_shards import read_report, start_held
+
+pytestmark = pytest.mark.e2e
+
+
+def only_shard(run):
+    def shards():
+        children = psutil.Process(run.process.pid).children()
+        alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+        return [child for child in alive if "ci_toolkit" in child.cmdline()]
+
+    eventually(lambda: len(shards()) == 1, "the other shard to exit")
+    return shards()[0]
+
+
+def test_a_killed_shard_is_run_again_and_all_merge(toolkit, copy_project):
+    run = start_held(toolkit, copy_project("zoo"), "--jobs=2")
+    only_shard(run).kill()
+    assert run.finish() == 1
+    assert run.output.count("lost: stopped by SIGKILL; attempt 2 follows") == 1
+    report = read_report(run.out)
+    assert (report["problems"], len(report["findings"]), len(report["tests"])) == ([], 6, 9)
+    again = toolkit("report", run.out, "--out", "again", expect=1)
+    assert read_report(toolkit.cwd / "again")["findings"] == report["findings"], again.output
+
+
+def test_ctrl_c_reports_what_ran_and_leaves_no_process(toolkit, copy_project):
+    run = start_held(toolkit, copy_project("zoo"), "--jobs=2")
+    family = only_shard(run).children(recursive=True)
+    run.process.send_signal(signal.SIGINT)
+    assert run.finish() == 130
+    report = read_report(run.out)
+    assert report["verdict"] == "incomplete"
+    assert report["findings"]
+    assert psutil.wait_procs(family, timeout=30)[1] == []
+
+
+def test_a_failed_build_is_reported_and_starts_no_shard(toolkit, copy_project):
+    zoo = copy_project("zoo")
+    (zoo / "zoo.c").write_text("#error broken on purpose\n")
+    result = toolkit("test", "--shards=2", "--out=../out", cwd=zoo, expect=3)
+    assert "broken on purpose" in result.output
+    assert "[1/2]" not in result.output
+    assert read_report(zoo.parent / "out")["verdict"] == "incomplete"
