@@ -78,7 +78,9 @@ class Toolkit:
 @pytest.fixture(scope="session")
 def shared_cache():
     """The toolkit's own cache with an instrumented CPython in it, kept between runs."""
-    cache = Path(os.environ.get("CI_TOOLKIT_CACHE_DIR") or platformdirs.user_cache_path("ci-toolkit"))
+    cache = Path(
+        os.environ.get("CI_TOOLKIT_CACHE_DIR") or platformdirs.user_cache_path("ci-toolkit")
+    )
     Toolkit(cache, PROJECTS)("build-tsan", "cpython", expect=0)
     return cache
 

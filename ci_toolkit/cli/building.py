@@ -28,11 +28,15 @@ class Invocation:
     json: bool
 
     def require_linux(self) -> None:
-        if sys.platform != "linux":
-            raise MachineError(
-                "Building and testing under ThreadSanitizer need Linux.",
-                hint="Add `--container debian:13` to run this command in Docker.",
-            )
+        require_linux()
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise MachineError(
+            "Building and testing under ThreadSanitizer need Linux.",
+            hint="Add `--container debian:13` to `test` or `build-tsan`, to run it in Docker.",
+        )
 
 
 def _absolute(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:

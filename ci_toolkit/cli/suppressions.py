@@ -117,7 +117,11 @@ def _reports(paths: Sequence[Path]) -> Iterator[tuple[str, Document]]:
         for folder in folders:
             record = read_record(folder)
             # An executor keeps the shards of one run in one folder.
-            run = (record.shards, record.request.args, folder.parent.name == "shards" and folder.parent)
+            run = (
+                record.shards,
+                record.request.args,
+                folder.parent.name == "shards" and folder.parent,
+            )
             groups.setdefault(run if record.shards > 1 else folder, []).append(folder)
     for folders in groups.values():
         yield " + ".join(map(str, folders)), build_report(folders)

@@ -1,0 +1,102 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ci_toolkit.cache import upkeep
+from ci_toolkit.cache.store import Store, Wanted
+
+
+def wanted(name="demo", **inputs):
+    return Wanted(name, "recipe", inputs)
+
+
+def fill(folder):
+    (folder / "file").write_text("x" * 10_000)
+
+
+def add(root, name, days_ago=0):
+    with Store(root) as store:
+        entry, _ = store.obtain(wanted(name), fill)
+    then = time.time() - days_ago * 86400
+    for path in (store.lock_file(f"use-{entry.key}"), entry.path / "entry.json"):
+        os.utime(path, (then, then))
+    return entry
+
+
+def status(root):
+    with Store(root) as store:
+        return store.obtain(wanted(), fill)[1]
+
+
+def test_an_entry_is_made_once(tmp_path):
+    assert [status(tmp_path), status(tmp_path)] == ["built", "cached"]
+
+
+@pytest.mark.parametrize("fault", [OSError, KeyboardInterrupt])
+def test_a_build_that_ends_early_leaves_nothing(tmp_path, fault):
+    def interrupted(folder):
+        fill(folder)
+        raise fault
+
+    with Store(tmp_path) as store, pytest.raises(fault):
+        store.obtain(wanted(), interrupted)
+    assert [*store.entries.iterdir(), *store.partial.iterdir()] == []
+
+
+def test_of_several_builders_one_builds(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(status, [tmp_path] * 4)) == ["built", *["cached"] * 3]
+
+
+@pytest.mark.parametrize("name", ["file", "manifest.json", "entry.json"])
+@pytest.mark.parametrize("harm", [lambda path: path.write_text("cut"), os.unlink])
+def test_a_damaged_entry_is_made_again(tmp_path, name, harm):
+    harm(add(tmp_path, "demo").path / name)
+    assert [status(tmp_path), status(tmp_path)] == ["built", "cached"]
+
+
+def test_a_miss_is_explained_by_the_nearest_entry(tmp_path):
+    with Store(tmp_path) as store:
+        assert store.why_missing(wanted()) == ["not built before"]
+        store.obtain(wanted(compiler="18", flag="a"), fill)
+        store.obtain(wanted(compiler="17", flag="b"), fill)
+        store.obtain(wanted("demo-two", compiler="19", flag="a"), fill)
+        assert store.why_missing(wanted(compiler="19", flag="a")) == ["compiler 18 → 19"]
+
+
+def test_verify_finds_a_changed_byte(cold_toolkit):
+    add(cold_toolkit.cache, "good")
+    (add(cold_toolkit.cache, "bad").path / "file").write_text("y" * 10_000)
+    assert "file has other content" in cold_toolkit("cache", "verify", expect=1).stdout
+    cold_toolkit("cache", "verify", "--remove", expect=0)
+    listed = cold_toolkit("cache", "list", "--json", expect=0).json
+    assert [entry["name"] for entry in listed["entries"]] == ["good"]
+
+
+def prune(root, max_size=None, max_age=None, dry_run=False):
+    upkeep.prune(Store(root), max_size=max_size, max_age=max_age, dry_run=dry_run)
+    return sorted(entry.record.name for entry in Store(root).all_entries())
+
+
+def test_pruning_takes_the_least_recently_used(tmp_path):
+    for name, days in (("new", 0), ("middle", 5), ("old", 50)):
+        add(tmp_path, name, days)
+    assert prune(tmp_path, max_size=0, dry_run=True) == ["middle", "new", "old"]
+    assert prune(tmp_path, max_age=30 * 86400) == ["middle", "new"]
+    assert prune(tmp_path, max_size=15_000) == ["new"]
+
+
+def test_pruning_spares_what_is_in_use(cold_toolkit):
+    root = cold_toolkit.cache
+    add(root, "idle")
+    with Store(root) as store, store.workspace("demo") as work:
+        entry, _ = store.obtain(wanted("used"), fill)
+        fill(work)
+        pruned = cold_toolkit("cache", "prune", "--max-size", "0", "--json", expect=0).json
+        assert [item["name"] for item in pruned["removed"]] == ["idle"]
+        assert entry.damage() is None
+        assert (work / "file").exists()
+    assert prune(root, max_size=0) == []
+    assert not work.exists()

@@ -1,0 +1,5 @@
+import tiny
+
+
+def test_answer():
+    assert tiny.answer() == 41

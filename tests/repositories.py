@@ -1,0 +1,42 @@
+"""Small folders, archives and git repositories for tests."""
+
+import io
+import subprocess
+import tarfile
+
+
+def write_files(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def git(folder, *arguments):
+    settings = ["user.name=test", "user.email=test@example.invalid", "protocol.file.allow=always"]
+    command = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    return done.stdout.strip()
+
+
+def commit(folder, files=None):
+    """Commits everything on the branch main, and returns the commit."""
+    write_files(folder, files or {})
+    if not (folder / ".git").exists():
+        git(folder, "init", "--initial-branch=main")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--message=Change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def write_tar(path, files=None, links=None):
+    with tarfile.open(path, "w:gz") as archive:
+        for name, target in (links or {}).items():
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = tarfile.SYMTYPE, target
+            archive.addfile(member)
+        for name, text in (files or {}).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text.encode())
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return path
