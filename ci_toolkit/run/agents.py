@@ -13,7 +13,7 @@ from ci_toolkit.run import postmortem
 from ci_toolkit.run.child import EXITED, Child, Message
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import WorkerLost
-from ci_toolkit.sanitizer.options import format_options
+from ci_toolkit.sanitizer.options import CRASH_HANDLERS, format_options
 
 PACKAGE = "_ci_toolkit_agent"  # a name of its own, so that tests can import any ci_toolkit
 _START_SECONDS = 120  # for the interpreter and the test framework, before any of the project's code
@@ -70,10 +70,10 @@ class Agents:
         context, environment = self._context, self._context.environment
         helper = [str(environment.build_python), "-c", self._program("bytecode", "serve")]
         # A crash in a test's own child is for that test to judge, by the real signal.
-        unhandled = dict.fromkeys(("handle_segv", "handle_sigbus", "handle_sigfpe"), "0")
+        unhandled = dict.fromkeys(CRASH_HANDLERS, "0")
         settings = {
             "folder": str(child.logs.folder),
-            "child_options": format_options(unhandled | context.sanitizer_options),
+            "child_options": format_options(context.sanitizer_options | unhandled),
             "host_pid": os.getpid(),
             "seed": context.options.seed,
             "watched_modules": [module.file for module in context.target_modules],

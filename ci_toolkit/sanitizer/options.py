@@ -16,6 +16,9 @@ _DEFAULTS = {
     "history_size": "7",  # against "failed to restore the stack"
     "second_deadlock_stack": "1",
 }
+# 2 keeps the runtime's handler in place. Behind faulthandler's, which pytest and absl install, it
+# fails with "nested bug" and loses the native stack.
+CRASH_HANDLERS = dict.fromkeys(("handle_segv", "handle_sigbus", "handle_sigfpe"), "2")
 _REQUIRED = {
     # Exit code 66 would fail tests that check a child's status. Without abort_on_error, a
     # segfault would then exit with 0.
@@ -142,7 +145,7 @@ def _check_value(name: str, value: str, origin: str) -> None:
 
 def run_options(accepted: Mapping[str, str]) -> dict[str, str]:
     """All of a run's options but those that hold paths."""
-    return {**_DEFAULTS, **accepted, **_REQUIRED}
+    return {**_DEFAULTS, **CRASH_HANDLERS, **accepted, **_REQUIRED}
 
 
 def interactive_options(symbolizer: Path) -> dict[str, str]:
