@@ -30,6 +30,7 @@ build:
       mkdir -p dist
       cp "$WHEEL_INDEX"/numpy/*.whl dist/
     # --config=tsan is no substitute for these flags: it cannot be combined with --clang_path.
+    # build.py hands Bazel's options to a shell unquoted, so none may hold a space.
     - |
       "$PYTHON" build/build.py build --wheels=jaxlib \
         --python_version="$PYTHON_SERIES-ft" \
@@ -39,8 +40,8 @@ build:
         --bazel_options=--repo_env=HERMETIC_PYTHON_URL="$PYTHON_TARBALL_URL" \
         --bazel_options=--repo_env=HERMETIC_PYTHON_SHA256="$PYTHON_TARBALL_SHA256" \
         --bazel_options=--repo_env=HERMETIC_PYTHON_PREFIX="$PYTHON_TARBALL_PREFIX" \
-        --bazel_options=--repo_env=TSAN_OPTIONS="$TSAN_OPTIONS" \
-        --bazel_options=--action_env=TSAN_OPTIONS="$TSAN_OPTIONS" \
+        --bazel_options=--repo_env=TSAN_OPTIONS="${TSAN_OPTIONS// /:}" \
+        --bazel_options=--action_env=TSAN_OPTIONS="${TSAN_OPTIONS// /:}" \
         --bazel_options=--copt=-fsanitize="$SANITIZER" \
         --bazel_options=--linkopt=-fsanitize="$SANITIZER" \
         --bazel_options=--copt=-g \

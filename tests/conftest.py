@@ -12,6 +12,9 @@ import hypothesis
 import platformdirs
 import pytest
 
+from ci_toolkit.cache.store import Store
+from ci_toolkit.cache.trees import link_tree
+
 PROJECTS = Path(__file__).parent / "projects"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,6 +34,11 @@ class Result:
     @property
     def json(self):
         return json.loads(self.stdout)
+
+    @property
+    def statuses(self):
+        """Of a build's steps, by name."""
+        return {step["name"]: step["status"] for step in self.json["steps"]}
 
 
 @dataclass
@@ -89,6 +97,21 @@ def shared_cache():
 def toolkit(shared_cache, tmp_path):
     """For `e2e` tests."""
     return Toolkit(shared_cache, tmp_path)
+
+
+@pytest.fixture
+def seeded_toolkit(shared_cache, tmp_path):
+    """With a cache of its own that holds CPython and the tools, but no project's build."""
+    cache = tmp_path / "cache"
+    shutil.copytree(shared_cache / "pins", cache / "pins")
+    python = Toolkit(shared_cache, PROJECTS)("build-tsan", "cpython", "--dry-run", "--json")
+    key = python.json["steps"][0]["key"]
+    for entry in Store(shared_cache).all_entries():
+        is_tool = entry.record.kind == "tool" and entry.record.name != "cpython"
+        is_small = entry.record.kind == "packages" and entry.record.size < 30e6
+        if entry.key == key or is_tool or is_small:
+            link_tree(entry.path, cache / "entries" / entry.path.name)
+    return Toolkit(cache, tmp_path)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A folder as a source: which files belong to it, their digests, and a copy of exactly those."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -57,8 +58,22 @@ _BUILD_PRODUCTS = GitIgnoreSpec.from_lines(
         "/dist/*.whl",
         "/dist/*.tar.gz",
         "/.coverage",
+        "/tsan-report*.zip",
     ]
 )
+_REPORT_FILES = ("report.html", "report.sarif", "junit.xml", "summary.md", "durations.json")
+
+
+def _downloaded_reports(root: Path) -> list[str]:
+    """Patterns for a baseline, or a report unpacked here for `repro`: neither is source."""
+    found = []
+    for path in filter(Path.is_file, root.glob("*.json")):
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if b'"schema"' in start and b'"verdict"' in start:
+            found.append(path.name)
+    beside = _REPORT_FILES if "report.json" in found else ()
+    return [f"/{glob.escape(name)}" for name in (*found, *beside)]
 
 
 def _is_generated(folder: Path) -> bool:
@@ -144,7 +159,7 @@ def _is_ignored(path: Path, rules: list[tuple[Path, GitIgnoreSpec]], is_folder: 
 
 def list_files(root: Path, exclude: Iterable[str] = ()) -> list[str]:
     """The project's own files: nothing ignored, generated or matched by `exclude`."""
-    excluded = patterns(exclude)
+    excluded = patterns([*exclude, *_downloaded_reports(root)])
     found = []
     for path in _Lister(root).files(root):
         relative = path.relative_to(root).as_posix()

@@ -93,3 +93,10 @@ def test_an_edit_between_hashing_and_copying_is_caught(tmp_path):
     (project / "a.c").write_text("two")
     with pytest.raises(SourceError, match=r"a\.c changed while"):
         local.copy_files(project, hashed, tmp_path / "copy")
+
+
+def test_a_downloaded_report_is_no_source(tmp_path):
+    own = {"a.c": "", "data.json": '{"schema": 1}'}
+    report = '{"schema": 1, "verdict": "failed"}'
+    write_files(tmp_path, own | {"report.json": report, "known.json": report, "junit.xml": ""})
+    assert local.list_files(tmp_path) == list(own)
