@@ -15,6 +15,7 @@ from ci_toolkit.errors import ExitCode, InputError, ToolkitError
 from ci_toolkit.report.document import REPORT_FILE, read_document
 from ci_toolkit.report.outputs import HTML_FILE, write_outputs
 from ci_toolkit.report.overview import finding_title
+from ci_toolkit.report.phrases import counted
 from ci_toolkit.run import outfolder
 from ci_toolkit.runfolder import is_run_folder
 
@@ -52,19 +53,20 @@ def repro(
 ) -> int:
     """Reproduce a report's finding with the project in this folder.
 
-    PATH is a report.json, its folder, or the zip that GitHub offers. FINDING is an id or the start
-    of one; the default is every new finding. Exits 1 if it shows, 0 if it does not, and 3 if the
-    tests could not run.
+    PATH is a report.json, its folder, or the zip that GitHub offers. FINDING is an id, the start
+    of one, or a test's id; the default is every new finding, or else every failed test. Exits 1
+    if it shows, 0 if it does not, and 3 if the tests could not run.
 
     \b
     Examples:
       ci-toolkit repro tsan-report.zip 3f9c1a7e02b4
       ci-toolkit repro report.json 3f9c --repeat 20
     """
-    from ci_toolkit.pipeline.repro_request import chosen_findings, restore
+    from ci_toolkit.pipeline.repro_request import restore
+    from ci_toolkit.pipeline.repro_subjects import chosen_subjects
 
     original = read_document(path)
-    findings = chosen_findings(original, finding)
+    subjects = chosen_subjects(original, finding)
     restored = restore(original, invocation.build, Path.cwd())
     if invocation.container:
         return _in_container(invocation, restored)
@@ -78,12 +80,15 @@ def repro(
     with live_progress() as progress:
         pins = [] if yes else unvouched_pins(original, restored, progress)
     _ask([*restored.named, *pins], agreed=yes)
-    with with_reported_lock(original, restored) as restored, live_progress() as progress:
+    with with_reported_lock(original, restored) as restored:
         if invocation.build.dry_run:
             planned = replace(invocation, build=restored.build)
             return show_build(planned, [restored.target], restored.request.suite)
         out = _claim(out)
-        result = reproduce(original, findings, restored, repeat=repeat, out=out, progress=progress)
+        with live_progress() as progress:
+            result = reproduce(
+                original, subjects, restored, repeat=repeat, out=out, progress=progress
+            )
     if result.telling_run:
         write_outputs(result.telling_run, out)
     _show(result, out, as_json=invocation.json)
@@ -98,7 +103,6 @@ def _in_container(invocation: Invocation, restored: "Restored") -> int:
 
 
 def _check_out(out: Path | None, report: Path) -> None:
-
     outfolder.check(out)
     read = report / REPORT_FILE if report.is_dir() else report
     if out and (out / REPORT_FILE).resolve() == read.resolve():
@@ -106,7 +110,6 @@ def _check_out(out: Path | None, report: Path) -> None:
 
 
 def _claim(out: Path | None) -> Path:
-
     folder = outfolder.claim(out)
     for earlier in filter(is_run_folder, folder.glob("run-[0-9]*")):
         shutil.rmtree(earlier)
@@ -118,8 +121,8 @@ def _ask(named: Sequence[str], *, agreed: bool) -> None:
         return
     console.say("The report names these, and using them can run its author's code:", "bold")
     for item in named:
-        # Unshortened and on one line, so that nothing hides in it.
-        console.say("  " + item.replace("\n", "\\n"))
+        # Unshortened, on one line and with its control characters escaped, so that nothing hides.
+        console.say("  " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in item))
     try:
         agreed = agreed or click.confirm("Use them?", err=True)
     except click.Abort as abort:
@@ -136,7 +139,7 @@ def _ask(named: Sequence[str], *, agreed: bool) -> None:
 def _exit_code(result: "Reproduction") -> ExitCode:
     if result.interrupted:
         return ExitCode.INTERRUPTED
-    if any(attempted.shown for attempted in result.findings):
+    if any(attempted.shown for attempted in result.attempted):
         return ExitCode.FAILED
     return ExitCode.INCOMPLETE if result.problems else ExitCode.CLEAN
 
@@ -148,11 +151,10 @@ def _outcome(attempted: "Attempted", result: "Reproduction") -> tuple[str, str]:
         return f"reproduced in {attempted.shown} of {attempted.runs} runs{after}", "bold red"
     if result.problems or result.interrupted:
         return "could not be checked", "bold yellow"
-    return f"did not reproduce in {attempted.runs} runs", "bold green"
+    return f"did not reproduce in {counted(attempted.runs, 'run')}", "bold green"
 
 
 def _show(result: "Reproduction", out: Path, *, as_json: bool) -> None:
-
     def line(text: str, style: str = "") -> None:
         (console.err if as_json else console.out).print(Text(console.plain(text), style))
 
@@ -163,14 +165,15 @@ def _show(result: "Reproduction", out: Path, *, as_json: bool) -> None:
         line(f"problem: {problem}", "yellow")
     for other in result.others.values():
         line(f"{other.id}  {finding_title(other)}: showed, and is not in the original", "yellow")
-    for attempted in result.findings:
+    for attempted in result.attempted:
         outcome, style = _outcome(attempted, result)
-        line(f"{attempted.finding.id}  {finding_title(attempted.finding)}: {outcome}", style)
-    line(f"Report: {out / HTML_FILE}", "dim")
+        line(f"{attempted.subject.id}  {attempted.subject.title}: {outcome}", style)
+    if result.telling_run:
+        line(f"Report: {out / HTML_FILE}", "dim")
     if as_json:
         findings = [
-            {"id": a.finding.id, "runs": a.runs, "shown": a.shown, "needs_replay": a.needs_replay}
-            for a in result.findings
+            {"id": a.subject.id, "runs": a.runs, "shown": a.shown, "needs_replay": a.needs_replay}
+            for a in result.attempted
         ]
         console.print_json(
             {

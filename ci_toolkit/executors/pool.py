@@ -3,6 +3,7 @@
 import queue
 import signal
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures import wait as wait_for
@@ -38,12 +39,18 @@ class PoolExecutor:
     """Divides a budget of `slots` between the shards that run at once."""
 
     def __init__(
-        self, shards: Shards, start: Callable[[CommandLine], Running], slots: int, tell: Tell
+        self,
+        shards: Shards,
+        start: Callable[[CommandLine], Running],
+        slots: int,
+        tell: Tell,
+        deadline: float | None = None,  # on the monotonic clock
     ) -> None:
         at_once = min(shards.count, slots)
         self._shards = shards
         self._start = start
         self._tell = tell
+        self._deadline = deadline
         self._jobs = slots // at_once
         self._threads = ThreadPoolExecutor(at_once)
         self._futures: list[Future[Ending]] = []
@@ -78,7 +85,13 @@ class PoolExecutor:
             self._threads.shutdown()
 
     def _run(self, shard: int) -> Ending:
-        running = self._start(self._shards.command_of(shard).setting("--jobs", self._jobs))
+        command = self._shards.command_of(shard).setting("--jobs", self._jobs)
+        if self._deadline is not None:  # a shard that waited for its turn has less time left
+            left = self._deadline - time.monotonic()
+            if left < 1:
+                return Ending(shard, None, "--walltime ran out before it started", False)
+            command = command.setting("--walltime", int(left))
+        running = self._start(command)
         self._running[shard] = running
         if self._stopping.is_set():
             running.kill()

@@ -11,6 +11,7 @@ from ci_toolkit.errors import SourceError
 from ci_toolkit.pipeline.building import build, prepare
 from ci_toolkit.pipeline.repro_differences import differences
 from ci_toolkit.pipeline.repro_request import Restored, unexpected_pins
+from ci_toolkit.pipeline.repro_subjects import Subject, got_through, ids_shown
 from ci_toolkit.pipeline.testing import run_in
 from ci_toolkit.progress import Progress
 from ci_toolkit.report.document import Document, Finding
@@ -19,15 +20,12 @@ from ci_toolkit.report.phrases import counted, listed
 from ci_toolkit.run.settings import Isolation, TestOptions
 from ci_toolkit.sources.lock import Lock
 
-# A race that hundreds of tests reach needs few of them, and each costs a fresh process.
-MAX_TESTS_PER_FINDING = 5
-
 
 @dataclass
 class Attempted:
-    """How one finding fared."""
+    """How one subject fared."""
 
-    finding: Finding
+    subject: Subject
     runs: int = 0
     shown: int = 0
     needs_replay: bool = False  # it showed only after the tests that had run before it
@@ -36,7 +34,7 @@ class Attempted:
 
 @dataclass
 class Reproduction:
-    findings: list[Attempted]
+    attempted: list[Attempted]
     differences: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     others: dict[str, Finding] = field(default_factory=dict)  # not in the original report
@@ -45,7 +43,7 @@ class Reproduction:
 
     @property
     def open(self) -> list[Attempted]:
-        return [attempted for attempted in self.findings if not attempted.shown]
+        return [each for each in self.attempted if not each.shown]
 
 
 def _lock_of(original: Document) -> Lock:
@@ -80,7 +78,7 @@ def with_reported_lock(original: Document, restored: Restored) -> Iterator[Resto
 
 def reproduce(
     original: Document,
-    findings: Sequence[Finding],
+    subjects: Sequence[Subject],
     restored: Restored,
     *,
     repeat: int,
@@ -100,7 +98,7 @@ def reproduce(
         env=request.env,
         sanitizer_options=original.sanitizer_options,
     )
-    result = Reproduction([Attempted(finding) for finding in findings], list(restored.notes))
+    result = Reproduction(list(map(Attempted, subjects)), list(restored.notes))
     with prepare(restored.target, restored.build, progress, suite=request.suite) as environment:
         runs = _Runs(original, environment, result, progress)
         for number in range(1, repeat + 1):
@@ -111,31 +109,18 @@ def reproduce(
                 break
     if not result.problems and not result.interrupted:
         result.problems += [
-            f"No test behind {each.finding.id} got through: {runs.obstacle(each.finding)}"
+            f"No test behind {each.subject.id} got through: {runs.obstacle(each.subject)}"
             for each in result.open
             if not each.checked
         ]
     return result
 
 
-def _tests_behind(finding: Finding) -> tuple[str, ...]:
-    return (finding.tests or finding.possible_tests)[:MAX_TESTS_PER_FINDING]
-
-
-def _selection(findings: Sequence[Finding]) -> tuple[str, ...] | None:
+def _selection(subjects: Sequence[Subject]) -> tuple[str, ...] | None:
     """None, for all that the original selected, if no test is known to be behind one of them."""
-    if not all(map(_tests_behind, findings)):
+    if not all(subject.tests for subject in subjects):
         return None
-    return tuple(dict.fromkeys(test for finding in findings for test in _tests_behind(finding)))
-
-
-def _replays(findings: Sequence[Finding]) -> list[tuple[str, ...]]:
-    """For each finding, the shortest history of a worker in which it showed."""
-    histories = (
-        [(*before, test) for test, before in finding.preceding_tests.items() if before]
-        for finding in findings
-    )
-    return list(dict.fromkeys(min(known, key=len) for known in histories if known))
+    return tuple(dict.fromkeys(test for subject in subjects for test in subject.tests))
 
 
 @dataclass
@@ -148,31 +133,34 @@ class _Runs:
 
     def run(self, options: TestOptions, out: Path, name: str) -> None:
         """One run: the tests alone, then, for what they do not show, after their predecessors."""
-        only = _selection([attempted.finding for attempted in self.result.findings])
+        only = _selection([attempted.subject for attempted in self.result.attempted])
         isolation: Isolation = "fresh" if only is None else "each"
         doing = "the whole selection" if only is None else f"{counted(len(only), 'test')} alone"
         alone = self._once(replace(options, only=only, isolation=isolation, out=out / name), doing)
         if self.last_alone is None:
             self.result.differences += differences(self.original, alone)
         self.last_alone = alone
-        seen_alone = {finding.id for finding in alone.findings}
+        seen_alone = ids_shown(alone)
         seen, documents = set(seen_alone), [alone]
-        missing = [each.finding for each in self.result.open if each.finding.id not in seen]
-        for number, history in enumerate(_replays(missing), start=1):
-            if self.result.interrupted or all(finding.id in seen for finding in missing):
+        missing = [each.subject for each in self.result.open if each.subject.id not in seen]
+        histories = dict.fromkeys(subject.history for subject in missing if subject.history)
+        for number, history in enumerate(histories, start=1):
+            if self.result.interrupted or all(subject.id in seen for subject in missing):
                 break
             folder = out / f"{name}-replay-{number}"
             doing = f"replaying {counted(len(history), 'test')} in their worker's order"
             replay = replace(options, only=history, isolation="ordered", out=folder)
             documents.append(self._once(replay, doing))
-            seen |= {finding.id for finding in documents[-1].findings}
+            seen |= ids_shown(documents[-1])
 
-        for attempted in self.result.findings:
-            identity = attempted.finding.id
+        for attempted in self.result.attempted:
+            identity = attempted.subject.id
             attempted.runs += 1
             attempted.shown += identity in seen
             attempted.needs_replay |= identity in seen - seen_alone
-            attempted.checked |= any(self._got_through(attempted.finding, d) for d in documents)
+            attempted.checked |= any(
+                got_through(attempted.subject, self.original, each) for each in documents
+            )
         if self.result.open:
             self.result.problems += self._problems(documents)
 
@@ -180,8 +168,8 @@ class _Runs:
         assert options.out is not None
         self.progress.start(options.out.name, doing)
         document = build_report([run_in(self.environment, options)])
-        wanted = {attempted.finding.id for attempted in self.result.findings}
-        shown = sorted(wanted & {finding.id for finding in document.findings})
+        wanted = {attempted.subject.id for attempted in self.result.attempted}
+        shown = sorted(wanted & ids_shown(document))
         self.progress.finish(options.out.name, f"showed {listed(shown) if shown else 'nothing'}")
         known = {finding.id for finding in self.original.findings}
         self.result.others |= {
@@ -189,7 +177,7 @@ class _Runs:
             for finding in document.findings
             if finding.status == "new" and finding.id not in known
         }
-        if shown or not any(attempted.shown for attempted in self.result.findings):
+        if shown or not any(attempted.shown for attempted in self.result.attempted):
             self.result.telling_run = document
         self.result.interrupted |= document.interrupted
         return document
@@ -203,24 +191,7 @@ class _Runs:
         )
         return list(dict.fromkeys(found))
 
-    def _got_through(self, finding: Finding, document: Document) -> bool:
-        """A test that newly fails may stop short of the race, so it cannot show that it is gone."""
-        behind = set(_tests_behind(finding))
-        failed_then = {
-            test.id: (test.outcome, test.message)
-            for test in self.original.tests
-            if test.id in behind and test.is_failure and not test.only_findings
-        }
-        return not behind or any(
-            test.outcome in ("passed", "xfailed")
-            or test.only_findings
-            or failed_then.get(test.id) == (test.outcome, test.message)
-            for test in document.tests
-            if test.id in behind
-        )
-
-    def obstacle(self, finding: Finding) -> str:
+    def obstacle(self, subject: Subject) -> str:
         assert self.last_alone is not None
-        behind = _tests_behind(finding)
-        tests = (test for test in self.last_alone.tests if test.id in behind)
+        tests = (test for test in self.last_alone.tests if test.id in subject.tests)
         return "; ".join(f"{test.id} {test.outcome}: {test.message}" for test in tests)

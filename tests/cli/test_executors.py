@@ -11,7 +11,8 @@ import click, docker, filelock, platformdirs, psutil, pydantic, requests, rich.c
 platformdirs.user_cache_path("ci-toolkit")
 for name in ("fcntl", "grp", "pwd", "pty", "resource", "termios", "tty", "pystack"):
     sys.modules[name] = None
-import os
+import os, sysconfig
+sysconfig.get_config_vars()
 for name in ("getuid", "geteuid", "sched_getaffinity", "killpg", "fork"):
     delattr(os, name)
 sys.platform = "{platform}"

@@ -14,7 +14,9 @@ import docker
 import platformdirs
 import pytest
 
-# What takes minutes to make is kept between runs: the base root and the engine's images.
+from ci_toolkit.executors.image import REPOSITORY
+
+# Images take minutes to make, so they are kept between runs as archives.
 KEPT = platformdirs.user_cache_path("ci-toolkit-tests")
 BASE_IMAGE = "ci-toolkit-test-base:latest"
 
@@ -96,7 +98,7 @@ def docker_engine():
             program("dockerd"),
             f"--host={address}",
             f"--config-file={folder}/daemon.json",
-            f"--data-root={KEPT}/docker",
+            f"--data-root={folder}/data",
             f"--exec-root={folder}/exec",
             f"--pidfile={folder}/pid",
             "--bridge=none",
@@ -105,18 +107,40 @@ def docker_engine():
         with daemon(words, folder / "dockerd.log", (folder / "docker.sock").exists):
             engine = Engine(address, docker.DockerClient(address, timeout=600))
             try:
-                _import_base_image(engine.client)
-                yield engine
+                with _kept_images(engine.client):
+                    yield engine
             finally:
                 for container in engine.containers():
                     container.remove(force=True)
                 engine.client.close()
 
 
+@contextlib.contextmanager
+def _kept_images(client):
+    archives = {BASE_IMAGE: KEPT / "base.tar", REPOSITORY: KEPT / "derived.tar"}
+
+    def ids(name):
+        return {image.id for image in client.images.list(name)}
+
+    for archive in filter(Path.exists, archives.values()):
+        with archive.open("rb") as file:
+            client.images.load(file)
+    loaded = {name: ids(name) for name in archives}
+    if not loaded[BASE_IMAGE]:
+        _import_base_image(client)
+    try:
+        yield
+    finally:
+        KEPT.mkdir(parents=True, exist_ok=True)
+        for name, archive in archives.items():
+            if ids(name) - loaded[name]:
+                with archive.with_suffix(".part").open("wb") as file:
+                    file.writelines(client.api.get_image(name))
+                archive.with_suffix(".part").replace(archive)
+
+
 def _import_base_image(client):
     """This machine's own Debian release from its own mirror, since no registry may be in reach."""
-    if client.images.list(BASE_IMAGE):
-        return
     listing = ["apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)", "Label: Debian"]
     sources = subprocess.run(listing, capture_output=True, text=True, check=True).stdout.split()
     if not sources:
