@@ -27,7 +27,13 @@ class Channel:
         return self._socket.fileno()
 
     def send(self, event: str, **fields: Any) -> None:
-        self._socket.sendall(_encode({"event": event, **fields}).encode() + b"\n")
+        try:
+            self._socket.sendall(_encode({"event": event, **fields}).encode() + b"\n")
+        except OSError:
+            try:
+                os.write(2, b"The socket to the runner was closed.\n")
+            finally:
+                os._exit(1)
 
     def has_message(self) -> bool:
         return b"\n" in self._buffer

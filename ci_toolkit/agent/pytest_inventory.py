@@ -22,9 +22,12 @@ def _storable(text: str) -> str:
 
 
 class Inventory:
-    def __init__(self, channel: Channel, wanted_files: list[str] | None) -> None:
+    def __init__(
+        self, channel: Channel, wanted_files: list[str] | None, fatal_files: list[str]
+    ) -> None:
         self._channel = channel
         self._wanted_files = None if wanted_files is None else set(wanted_files)
+        self._fatal_files = fatal_files  # importing one has ended an earlier process
         self._cwd = os.getcwd()
         self._file_ids: dict[Path, str] = {}
         self._collecting = ""
@@ -53,10 +56,15 @@ class Inventory:
         file = self._file_id(collector.path)
         # pytest insists on finding a test that is named on its command line.
         named = any("::" in argument for argument in collector.config.args)
-        if self._wanted_files is not None and file not in self._wanted_files and not named:
+        unwanted = self._wanted_files is not None and file not in self._wanted_files and not named
+        if unwanted or file in self._fatal_files:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         self._channel.send("collecting", file=file)
         return None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self) -> None:
+        self._channel.send("files-collected")
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self._collecting = self._id(collector)

@@ -18,9 +18,9 @@ from .pytest_inventory import Inventory
 from .pytest_worker import Worker
 from .runtime import leave
 
+# Output goes to the host through a pipe, so it survives a crash and forks share no file.
+_NO_CAPTURE = "--capture=no"
 _OUR_ARGUMENTS = (
-    # Output goes to the host through a pipe, so it survives a crash and forks share no file.
-    "--capture=no",
     # The other styles take seconds to render a first failure.
     "--tb=native",
     "--color=no",
@@ -38,7 +38,9 @@ class Driver:
         self._agent = agent
         self._settings = agent.settings
         self._forker = Forker(agent.channel, agent.runtime)
-        self.inventory = Inventory(agent.channel, agent.settings["files"])
+        self.inventory = Inventory(
+            agent.channel, self._settings["files"], self._settings["fatal_files"]
+        )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
@@ -123,7 +125,7 @@ def run(agent: Agent) -> None:
         arguments += ["-o", f"testpaths={shlex.join(settings['default_tests'])}"]
     if settings["threads"] > 1:
         arguments.append(f"--parallel-threads={settings['threads']}")
-    arguments += settings["args"]
+    arguments += [*settings["args"], _NO_CAPTURE]
     if settings["role"] == "worker":
         # Whatever else was asked for, a worker must not empty the folder that all share.
         arguments.append(f"--basetemp={settings['temporary_folder']}")

@@ -108,10 +108,11 @@ def present(
 
 
 def _publish(document: Document, out: Path, as_json: bool) -> None:
-    write_outputs(document, out)
+    in_actions = os.environ.get("GITHUB_ACTIONS") == "true"
+    write_outputs(document, out, for_download=in_actions)
     show_summary(document, out, console.err if as_json else console.out)
     # A shard leaves this to the merged report, or every finding would be announced twice.
-    if os.environ.get("GITHUB_ACTIONS") == "true" and not document.own_slice:
+    if in_actions and not document.own_slice:
         _tell_github(document, out, as_json)
     if as_json:
         click.echo((out / REPORT_FILE).read_bytes(), nl=False)

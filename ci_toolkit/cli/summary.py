@@ -1,6 +1,5 @@
 """A report in the terminal: the first few findings in full, and the verdict last."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,14 +9,14 @@ from rich.text import Text
 from ci_toolkit.cli.console import plain
 from ci_toolkit.report import overview
 from ci_toolkit.report.document import HTML_FILE, REPORT_FILE, Document, Finding, StackTrace
-from ci_toolkit.report.phrases import clipped, counted, listed
+from ci_toolkit.report.phrases import abridged, clipped, counted, listed, nearby, repro_command
 
 _FINDINGS_IN_FULL = 10
 _FINDINGS_LISTED = 50
 _FAILURES_IN_FULL = 5
 _ROWS = 10
 _FRAMES = 6
-_DETAIL_LINES = 40
+_DETAIL_LINES = 30
 _LINE_CHARACTERS = 600
 _VERDICT_STYLES = {"clean": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
 
@@ -85,24 +84,15 @@ def _finding(finding: Finding, folder: Path) -> Iterator[Text]:
     if not finding.stacks:
         yield from _quoted(finding.text)
     if memory := overview.memory_origin(finding):
-        yield _line(4, ("memory  ", "dim"), memory)
-    if len(finding.locations) > len(finding.functions):
-        yield _line(4, ("lines   ", "dim"), listed([p.where for p in finding.locations], limit=6))
+        yield _line(4, (f"{overview.memory_label(finding).lower():8}", "dim"), memory)
+    if places := overview.other_lines(finding):
+        yield _line(4, ("lines   ", "dim"), listed(places, limit=6))
     if tests := overview.finding_tests(finding):
         yield _line(4, ("tests   ", "dim"), listed(tests))
     if finding.repro:
-        yield _line(4, ("repro   ", "dim"), _repro_command(finding, folder))
+        yield _line(4, ("repro   ", "dim"), repro_command(folder / REPORT_FILE, finding.id))
     else:
         yield _line(4, ("logs    ", "dim"), listed(finding.logs))
-
-
-def _repro_command(finding: Finding, folder: Path) -> str:
-    path = str(_near(folder) / REPORT_FILE)
-    return shlex.join(["ci-toolkit", "repro", f"./{path}" if path[0] == "-" else path, finding.id])
-
-
-def _near(folder: Path) -> Path:
-    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
 
 
 def _stack(stack: StackTrace) -> Iterator[Text]:
@@ -127,11 +117,7 @@ def _stack(stack: StackTrace) -> Iterator[Text]:
 
 
 def _quoted(text: str) -> Iterator[Text]:
-    lines = text.strip("\n").split("\n") if text.strip() else []
-    if len(lines) > _DETAIL_LINES:
-        half = _DETAIL_LINES // 2
-        lines[half:-half] = [f"... {counted(len(lines) - 2 * half, 'line')} in {HTML_FILE}"]
-    return (_line(4, (f"| {line}", "dim")) for line in lines)
+    return (_line(4, (f"| {line}", "dim")) for line in abridged(text, _DETAIL_LINES))
 
 
 def _failures(document: Document) -> Iterator[Text]:
@@ -169,4 +155,4 @@ def _verdict(document: Document, folder: Path) -> Iterator[Text]:
     yield from _labelled("problem", "yellow", document.problems, document)
     style = _VERDICT_STYLES[document.verdict]
     yield _line(0, (document.verdict.upper(), style), f": {overview.headline(document)}")
-    yield _line(0, ("Report: ", "dim"), str(_near(folder) / HTML_FILE))
+    yield _line(0, ("Report: ", "dim"), str(nearby(folder) / HTML_FILE))

@@ -11,9 +11,8 @@ from ci_toolkit.cli.building import Invocation, build_options
 from ci_toolkit.cli.duration import DURATION
 from ci_toolkit.cli.executors import run_shards, shard_options
 from ci_toolkit.errors import ExitCode
-from ci_toolkit.run.settings import TestOptions
+from ci_toolkit.run.settings import MAX_THREADS, TestOptions
 
-MAX_THREADS = 1024
 MAX_SHARDS = 100_000
 _FILE = click.Path(path_type=Path)
 

@@ -164,8 +164,8 @@ def _run(
             secrets=inputs.secrets,
             rules=sanitizing.rules,
             source_roots=environment.source_roots,
-            # Tracebacks should name files as the project does, and not its passing copy.
-            shown_as={f"{workspace.cwd}/": ""},
+            # Tracebacks should name files as the project does, and not by a passing folder.
+            shown_as={f"{workspace.cwd}/": "", f"{environment.prefix}/": "<env>/"},
         )
         for note in (*environment.notes, *inputs.notes, *sanitizing.notes):
             recorder.note(note)

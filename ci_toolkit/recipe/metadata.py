@@ -11,11 +11,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ci_toolkit.errors import InputError
+from ci_toolkit.recipe.known_packages import imported_modules, known_packages
+from ci_toolkit.recipe.setup_script import SetupScript
 from ci_toolkit.textfile import read_text
 
 _MAX_BYTES = 8 * 1024 * 1024
 _LEGACY_BACKEND = "setuptools.build_meta:__legacy__"
-_SETUP_NAME = re.compile(r"""\bsetup\(\s*(?:[^()]*?,\s*)?name\s*=\s*["']([\w.-]+)["']""")
 _VERSIONED_BY_GIT = re.compile(
     r"setuptools[-_]scm|use_scm_version|hatch[-_]vcs|versioneer|versioningit|dunamai|\bpbr\b"
     r"|dynamic[-_]versioning|git[-_]versioning|vcs[-_]versioning|source\s*=\s*.scm|git\W+describe"
@@ -65,6 +66,12 @@ def table(data: Any, *keys: str) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
+def strings(value: Any) -> list[str]:
+    """The texts in a setting that may be one text or a list."""
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str)]
+
+
 def read_core_metadata(path: Path) -> Metadata:
     """From an sdist's PKG-INFO or a wheel's METADATA. Extras keep their `extra` markers."""
     headers = HeaderParser().parsestr(optional_text(path))
@@ -94,6 +101,13 @@ def _with_extras(project: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _legacy_build_requirements(script: str) -> list[str]:
+    """A setup.py with no [build-system] expects what it imports to be installed."""
+    known = known_packages().modules
+    imported = sorted(imported_modules(script, indented=False) & known.keys())
+    return list(dict.fromkeys(["setuptools", *(known[module] for module in imported)]))
+
+
 def read_metadata(folder: Path) -> Metadata:
     pyproject_file = folder / "pyproject.toml"
     pyproject = read_toml(pyproject_file)
@@ -101,27 +115,28 @@ def read_metadata(folder: Path) -> Metadata:
     released = read_core_metadata(folder / "PKG-INFO")
     config = read_ini(folder / "setup.cfg")
     script = optional_text(folder / "setup.py")
-    script_name = _SETUP_NAME.search(script)
+    arguments = SetupScript(script)
+    packaging_text = optional_text(pyproject_file) + optional_text(folder / "setup.cfg") + script
+    build_requires = system.get("requires", _legacy_build_requirements(script))
     try:
         return Metadata(
             name=project.get("name")
             or released.name
             or table(pyproject, "tool", "poetry").get("name")
             or config.get("metadata", "name", fallback="")
-            or (script_name[1] if script_name else ""),
+            or "".join(strings(arguments.argument("name"))),
             version=project.get("version") or released.version or _interpreter_version(folder),
             requires_python=project.get("requires-python")
             or released.requires_python
-            or config.get("options", "python_requires", fallback=""),
+            or config.get("options", "python_requires", fallback="")
+            or "".join(strings(arguments.argument("python_requires"))),
             dependencies=released.dependencies or tuple(_with_extras(project)),
             buildable=bool(project or system or script),
             backend=system.get("build-backend", _LEGACY_BACKEND),
             backend_path=system.get("backend-path", ()),
-            build_requires=tuple(
-                str(Requirement(line)) for line in system.get("requires", ["setuptools"])
-            ),
+            build_requires=tuple(str(Requirement(line)) for line in build_requires),
             versioned_by_git=not released.version
-            and bool(_VERSIONED_BY_GIT.search(optional_text(pyproject_file) + script)),
+            and bool(_VERSIONED_BY_GIT.search(packaging_text)),
         )
     except ValidationError as error:
         first = error.errors()[0]

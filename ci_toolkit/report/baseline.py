@@ -32,7 +32,8 @@ class Baseline(Record):
         for finding in self.findings:
             its_tests = tuple(test for test in finding.tests if test in ran)
             had_chance = its_tests or (ran and "collection" in finding.phases)
-            if had_chance and finding.id not in seen and finding.status != "unverified":
+            missed = finding.id.strip().lower() not in seen
+            if had_chance and missed and finding.status != "unverified":
                 gone.append(
                     NotSeen(
                         id=finding.id,

@@ -1,12 +1,14 @@
 """`report.json`: the one model behind every output, and its reader."""
 
+import json
 import zipfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError, field_serializer
+from pydantic import ConfigDict, Field, ValidationError
 
 from ci_toolkit.errors import ExitCode, InputError, nearest
 from ci_toolkit.events import Outcome, Record
@@ -192,16 +194,17 @@ class Document(Record):
     repository_path: str = ""
     lock: str = ""
 
-    @field_serializer("tests")
-    def _without_defaults(self, tests: tuple[TestResult, ...]) -> list[dict[str, object]]:
-        return [test.model_dump(exclude_defaults=True) for test in tests]
-
     @property
     def exit_code(self) -> ExitCode:
         return _EXIT_CODES[self.verdict]
 
     def to_json(self) -> str:
-        return self.model_dump_json(by_alias=True, indent=1) + "\n"
+        """A finding or a test is one line, so that a baseline is easy to trim and to compare."""
+        rest = self.model_dump(mode="json", by_alias=True, exclude={"findings", "tests"})
+        start = json.dumps(rest, indent=1, ensure_ascii=False).removesuffix("\n}")
+        findings = _json_list("findings", (one.model_dump_json() for one in self.findings))
+        tests = _json_list("tests", (t.model_dump_json(exclude_defaults=True) for t in self.tests))
+        return "".join([start, *findings, *tests, "\n}\n"])
 
     def finding(self, wanted: str) -> Finding:
         """By its id, or by the start of it."""
@@ -214,6 +217,14 @@ class Document(Record):
             raise InputError(f"{wanted!r} is the start of several findings: {ids}.")
         hint = nearest(start, [finding.id for finding in self.findings[:20]])
         raise InputError(f"The report has no finding {wanted!r}.", hint=hint)
+
+
+def _json_list(name: str, items: Iterator[str]) -> Iterator[str]:
+    yield f',\n "{name}": ['
+    for index, item in enumerate(items):
+        yield ",\n  " if index else "\n  "
+        yield item
+    yield "\n ]"
 
 
 class _Versioned(Record):

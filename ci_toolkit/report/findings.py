@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ci_toolkit.events import SanitizerLog
@@ -15,7 +16,7 @@ from ci_toolkit.report.document import (
     Status,
 )
 from ci_toolkit.report.ownership import ROLE_ORDER, Ownership
-from ci_toolkit.report.phrases import clipped
+from ci_toolkit.report.phrases import clipped, repro_command
 from ci_toolkit.report.runs import Run
 from ci_toolkit.runfolder import SOURCE_ROOT
 from ci_toolkit.sanitizer.identity import identify, label, telling_frame
@@ -125,7 +126,7 @@ class FindingSet:
             functions=tuple(map(label, telling)),
             count=tally.count,
             tests=tuple(tests),
-            repro=f"ci-toolkit repro {REPORT_FILE} {id}" if events else "",
+            repro=repro_command(Path(REPORT_FILE), id) if events else "",
             tool=report.tool,
             owner=owner,
             owner_role=role,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ci_toolkit.report import overview
 from ci_toolkit.report.document import Document, Finding
-from ci_toolkit.report.phrases import clipped, one_line, visible
+from ci_toolkit.report.phrases import abridged, clipped, one_line, visible
 from ci_toolkit.report.plaintext import describe
 
 # GitHub drops a summary above 1 MiB. The rest is left for whatever else the step writes.
@@ -50,7 +50,7 @@ def _details(summary: str, body: str, *, opened: bool = False) -> str:
 
 
 def _box(text: str) -> str:
-    return f"<pre>{html.escape(clipped(visible(text), 8000), quote=False)}</pre>"
+    return f"<pre>{html.escape(clipped(visible(text), 12_000), quote=False)}</pre>"
 
 
 def _bullets(items: Sequence[str], total: int) -> str:
@@ -62,6 +62,7 @@ def _blocks(document: Document) -> Iterator[str]:
     name = _text(document.name or "sanitizer logs")
     yield f"## {_ICONS[document.verdict]} ci-toolkit, {name}: {document.verdict}\n"
     yield _text(overview.sentence(overview.headline(document))) + "\n"
+    yield f"<sub>{_text(', '.join(overview.setting(document)), 1000)}</sub>\n"
     if document.notes:
         yield _bullets([_text(note) for note in document.notes[:_ROWS]], len(document.notes))
     if document.problems:
@@ -109,5 +110,5 @@ def _failures(document: Document) -> Iterator[str]:
         for test in tests[:_ROWS]
     ]
     for test, title in zip(tests[:_FAILURES_IN_FULL], titles, strict=False):
-        yield _details(title, _box(test.detail or test.message))
+        yield _details(title, _box("\n".join(abridged(test.detail or test.message, 60))))
     yield _bullets(titles[_FAILURES_IN_FULL:], len(tests) - _FAILURES_IN_FULL)

@@ -28,7 +28,8 @@ from ci_toolkit.report.ownership import Ownership
 from ci_toolkit.report.phrases import counted, listed, visible
 from ci_toolkit.report.reading import LogIntake
 from ci_toolkit.report.runs import Run, load_run
-from ci_toolkit.sanitizer.source_lines import collect_source_lines
+from ci_toolkit.runfolder import EnvironmentRecord
+from ci_toolkit.sanitizer.source_lines import collect_from_checkout
 
 
 def build_report(
@@ -54,7 +55,7 @@ def build_report(
         intake.read_raw(inputs.logs)
         setup = _setup(runs)
 
-    source = _source_text(runs, found, checkout if inputs.logs else None)
+    source = _source_text(runs, found, ownership, checkout if inputs.logs else None)
     rounds = max((run.record.request.repeat for run in runs), default=1)
     findings = found.finish(baseline.ids if baseline else (), source, rounds)
     tests = merge_tests(runs, findings)
@@ -65,7 +66,9 @@ def build_report(
     ]
     if not paths and not causes:
         causes.append(Problem(message="There is no run folder and no log to report on."))
-    notes = [*_notes(runs, tests, ownership, own_slice), *intake.notes]
+    environment = _environment(runs, uninstrumented)
+    notes = [*_blind_spots(runs, environment, ownership), *_notes(runs, tests, own_slice)]
+    notes += intake.notes
     return Document(
         verdict=_verdict(causes, findings, tests),
         problems=tuple(dict.fromkeys(_shown(cause.message) for cause in causes)),
@@ -76,6 +79,7 @@ def build_report(
         own_slice=own_slice and any(run.record.shards > 1 for run in runs),
         interrupted=any(run.finished and run.finished.interrupted for run in runs),
         logs_read=intake.raw_logs,
+        environment=environment,
         prebuilt=_prebuilt(runs),
         outcomes=dict(sorted(Counter(test.outcome for test in tests).items())),
         findings=tuple(findings),
@@ -134,14 +138,23 @@ def _setup(runs: Sequence[Run]) -> dict[str, Any]:
         "repository_path": record.repository_path,
         "lock": run.lock(),
         "deselected": run.collected.deselected if run.collected else {},
-        **({"environment": record.environment} if record.environment else {}),
     }
 
 
-def _source_text(runs: Sequence[Run], found: FindingSet, checkout: Path | None) -> SourceText:
+def _environment(runs: Sequence[Run], uninstrumented: Sequence[str]) -> EnvironmentRecord:
+    environments = [run.record.environment for run in runs if run.record.environment]
+    names = {name for environment in environments for name in environment.uninstrumented}
+    names.update(visible(name.strip()) for name in uninstrumented)
+    first = environments[0] if environments else EnvironmentRecord(key="")
+    return first.model_copy(update={"uninstrumented": tuple(sorted(names))})
+
+
+def _source_text(
+    runs: Sequence[Run], found: FindingSet, ownership: Ownership, checkout: Path | None
+) -> SourceText:
     source: defaultdict[str, dict[int, str]] = defaultdict(dict)
     if checkout:
-        source.update(collect_source_lines(found.examples, {checkout.as_posix(): checkout}))
+        source.update(collect_from_checkout(found.examples, checkout, ownership.repository_path))
     for run in runs:
         for file, lines in run.source.items():
             source[file].update(lines)
@@ -168,16 +181,18 @@ def _verdict(
     return "failed" if failed else "clean"
 
 
-def _notes(
-    runs: Sequence[Run], tests: Sequence[TestResult], ownership: Ownership, own_slice: bool
+def _blind_spots(
+    runs: Sequence[Run], environment: EnvironmentRecord, ownership: Ownership
 ) -> Iterator[str]:
     if prebuilt := _prebuilt(runs):
         yield f"Prebuilt, and so not checked: {', '.join(prebuilt)}."
-    environments = [run.record.environment for run in runs if run.record.environment]
-    if blind := sorted({name for one in environments for name in one.uninstrumented}):
+    if blind := environment.uninstrumented:
         yield f"Not instrumented, so races inside them cannot be seen: {', '.join(blind)}."
     if unmatched := sorted(ownership.unmatched_patterns):
         yield f"--uninstrumented: no access starts in a module named {listed(unmatched)}."
+
+
+def _notes(runs: Sequence[Run], tests: Sequence[TestResult], own_slice: bool) -> Iterator[str]:
     for run in runs:
         yield from run.notes
     ran = any(test.outcome not in ("skipped", "not-run") for test in tests)

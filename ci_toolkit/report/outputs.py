@@ -16,11 +16,15 @@ from ci_toolkit.report.document import (
 from ci_toolkit.report.html import render_html
 from ci_toolkit.report.junit import render_junit
 from ci_toolkit.report.markdown import render_markdown
+from ci_toolkit.report.phrases import repro_command
 from ci_toolkit.report.sarif import render_sarif
 from ci_toolkit.textfile import write_atomically
 
 
-def write_outputs(document: Document, folder: Path) -> None:
+def write_outputs(document: Document, folder: Path, *, for_download: bool = False) -> None:
+    """The `repro` commands work from here, or with `for_download` from the report's folder."""
+    if not for_download:
+        document = _pointing_at(folder / REPORT_FILE, document)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file, and must be a folder.")
     renderers = {
@@ -33,6 +37,14 @@ def write_outputs(document: Document, folder: Path) -> None:
     }
     for name, render in renderers.items():
         write_atomically(folder / name, render(document))
+
+
+def _pointing_at(report: Path, document: Document) -> Document:
+    findings = tuple(
+        finding.model_copy(update={"repro": finding.repro and repro_command(report, finding.id)})
+        for finding in document.findings
+    )
+    return document.model_copy(update={"findings": findings})
 
 
 def render_durations(document: Document) -> str:

@@ -108,6 +108,18 @@ def finding_tests(finding: Finding) -> list[str]:
     return [*finding.tests, *(f"possibly {test}" for test in finding.possible_tests)]
 
 
+def other_lines(finding: Finding) -> list[str]:
+    """Every line of the finding, if there are more than its stacks show."""
+    lines = list(dict.fromkeys(place.where for place in finding.locations))
+    accesses = (stack for stack in finding.stacks if stack.role == "access")
+    shown = {stack.frames[stack.telling].where for stack in accesses if stack.telling is not None}
+    return [] if shown.issuperset(lines) else lines
+
+
+def memory_label(finding: Finding) -> str:
+    return "Locks" if finding.memory.startswith("Cycle") else "Memory"
+
+
 def memory_origin(finding: Finding) -> str:
     """What was accessed, and for a heap block who allocated it."""
     stacks = (stack for stack in finding.stacks if stack.role == "memory" and stack.frames)

@@ -1,7 +1,9 @@
 """Counts and lists in plain English, and foreign text made fit to show."""
 
 import re
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTROL = re.compile(
@@ -26,6 +28,33 @@ def clipped(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
+
+
+def abridged(text: str, limit: int) -> list[str]:
+    """About `limit` lines, with the end of each paragraph: a hang has one for every thread."""
+    lines = text.strip("\n").split("\n") if text.strip() else []
+    if len(lines) <= limit:
+        return lines
+    paragraphs = [part.split("\n") for part in "\n".join(lines).split("\n\n")]
+    share = max(limit // len(paragraphs), 10)
+    kept = [line for part in paragraphs for line in (*_ends(part, 2, share - 2), "")]
+    return _ends(kept[:-1], limit // 2, limit // 2 + share // 4)
+
+
+def _ends(lines: list[str], first: int, last: int) -> list[str]:
+    left_out = len(lines) - first - last
+    if left_out < 2:
+        return lines
+    return [*lines[:first], f"... {counted(left_out, 'line')} in report.html", *lines[-last:]]
+
+
+def nearby(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def repro_command(report: Path, finding: str) -> str:
+    path = visible(str(nearby(report)))
+    return shlex.join(["ci-toolkit", "repro", f"./{path}" if path[0] == "-" else path, finding])
 
 
 def visible(text: str) -> str:

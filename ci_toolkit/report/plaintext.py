@@ -17,9 +17,9 @@ def describe(finding: Finding) -> str:
         if stack.role in ("access", "held"):
             lines += [*_stack_lines(stack), ""]
     if memory := overview.memory_origin(finding):
-        lines.append(f"Memory: {memory}")
-    if len(finding.locations) > len(finding.functions):
-        lines.append(f"Lines: {listed([place.where for place in finding.locations], limit=10)}")
+        lines.append(f"{overview.memory_label(finding)}: {memory}")
+    if places := overview.other_lines(finding):
+        lines.append(f"Lines: {listed(places, limit=10)}")
     if finding.owner:
         lines.append(f"Owner: {finding.owner}")
     if tests := overview.finding_tests(finding):

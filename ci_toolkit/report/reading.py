@@ -38,14 +38,20 @@ class LogIntake:
             # The runtime of a process that lost its options has applied no rule.
             rules = run.record.suppressions if event.unsuppressed else ()
             reader = LogReader(f"{run.name}/{path}")
+            telling = False
             for _, pieces in reader.read_file(file):
                 parser = LogParser(self._known)
                 for report in self._parse(parser, pieces, event.test or sighting.log):
+                    telling = True
                     if rules and (rule := matching_rule(report, rules)):
                         self.hits[rule.rule] += 1
                     else:
                         self._findings.add(report, sighting)
+                telling |= bool(parser.fatal_errors)
             self.problems += reader.problems
+            # A run keeps a log only for what is in it.
+            if not telling and run.finished:
+                self.problems.append(f"{run.label} has lost the content of its log {path}.")
 
     def read_raw(self, paths: Sequence[Path]) -> None:
         silent = []
@@ -65,7 +71,7 @@ class LogIntake:
             )
 
     def _read_raw(self, reader: LogReader, path: Path) -> int:
-        """The number of reports."""
+        """The number of reports and fatal errors."""
         piped = path == STANDARD_INPUT
         reports = 0
         for name, pieces in (
@@ -76,6 +82,7 @@ class LogIntake:
             for report in self._parse(parser, pieces, name):
                 self._findings.add(report, sighting)
                 reports += 1
+            reports += len(parser.fatal_errors)
             self.hits.update(parser.hits)
         return reports
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import Finished
 from ci_toolkit.report.inputs import scan
+from ci_toolkit.report.phrases import listed
 from ci_toolkit.runfolder import EVENTS_FILE, read_record
 
 _POLL_SECONDS = 1.0
@@ -39,6 +40,8 @@ def _still_missing(paths: Sequence[Path]) -> str:
         total = max(total, record.shards)
         if _has_finished(folder):
             finished.add(record.shard)
+    if absent := [path for path in paths if not path.exists()]:
+        return f"Waiting for {listed([str(path) for path in absent])} to appear."
     if not total:
         return "" if all(path.is_file() for path in paths) else "Waiting for the first shard."
     return f"Waiting: {len(finished)} of {total} shards have finished." * (len(finished) < total)

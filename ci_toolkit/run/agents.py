@@ -12,10 +12,9 @@ from ci_toolkit import process, shipped
 from ci_toolkit.run import postmortem
 from ci_toolkit.run.child import EXITED, Child, Message
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.model import WorkerLost
+from ci_toolkit.run.model import AGENT_PACKAGE, WorkerLost
 from ci_toolkit.sanitizer.options import CRASH_HANDLERS, format_options
 
-PACKAGE = "_ci_toolkit_agent"  # a name of its own, so that tests can import any ci_toolkit
 _START_SECONDS = 120  # for the interpreter and the test framework, before any of the project's code
 _QUIET = {"TSAN_OPTIONS": "report_bugs=0 exitcode=0"}
 # The folder leaves sys.path at once: tests must not see it.
@@ -42,9 +41,9 @@ class Agents:
         if folder.is_dir():
             return folder
         partial = folder.with_name(f"{folder.name}.{self._context.id}")
-        (partial / PACKAGE).mkdir(parents=True)
+        (partial / AGENT_PACKAGE).mkdir(parents=True)
         for source in sources:
-            shutil.copyfile(source, partial / PACKAGE / source.name)
+            shutil.copyfile(source, partial / AGENT_PACKAGE / source.name)
         compiler = [*environment.launcher, environment.build_python, "-I", "-m", "compileall"]
         process.capture(
             [*compiler, "-q", "--invalidation-mode=unchecked-hash", partial], env=_QUIET
@@ -57,7 +56,7 @@ class Agents:
 
     def _program(self, module: str, function: str) -> str:
         return _BOOTSTRAP.format(
-            folder=str(self._folder), package=PACKAGE, module=module, function=function
+            folder=str(self._folder), package=AGENT_PACKAGE, module=module, function=function
         )
 
     def spawn(
@@ -100,6 +99,7 @@ class Agents:
         """Follows a child's start. One that dies or hangs is closed, and raises WorkerLost."""
         context = self._context
         doing, patience = "starting", max(context.collection_timeout, _START_SECONDS)
+        file = ""
         while True:
             try:
                 message = await child.receive(time.monotonic() + patience)
@@ -108,12 +108,16 @@ class Agents:
                 raise WorkerLost(
                     f"The test process hung for {patience:g} s while {doing}.",
                     f"{stacks}\n\n{child.close()}".strip(),
+                    file,
                 ) from None
             if message["event"] == event:
                 return message
             if message["event"] == "collecting":
-                doing, patience = f"collecting {message['file']}", context.collection_timeout
+                file = message["file"]
+                doing, patience = f"collecting {file}", context.collection_timeout
+            elif message["event"] == "files-collected":
+                file, doing = "", "collecting"
             elif message["event"] == EXITED:
                 output = child.close()
                 cause = postmortem.cause_of_death(child.status or 0, child.reports)
-                raise WorkerLost(f"The test process {cause} while {doing}.", output)
+                raise WorkerLost(f"The test process {cause} while {doing}.", output, file)

@@ -217,6 +217,8 @@ class Child:
             timer = loop.call_later(min(left, POLL_SECONDS), self._arrival.set)
             await self._arrival.wait()
             timer.cancel()
+            # A report must not be read before the message that says whose it is.
+            self._channel.reader.drain()
             if not self._inbox and self.status is None:
                 self.read_logs()
                 self._notice_lost_keeper()

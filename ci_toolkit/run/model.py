@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from ci_toolkit.events import Outcome
 
+AGENT_PACKAGE = "_ci_toolkit_agent"  # a name of its own, so that tests can import any ci_toolkit
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -69,3 +71,7 @@ class RunStopped(Exception):
 
 class WorkerLost(RunStopped):
     """A worker ended, or never answered, while no test was running in it."""
+
+    def __init__(self, message: str, detail: str = "", file: str = "") -> None:
+        super().__init__(message, detail)
+        self.file = file  # the one that it was collecting, if any

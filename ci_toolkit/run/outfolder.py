@@ -11,7 +11,7 @@ from ci_toolkit.runfolder import EVENTS_FILE, LOCK_FILE, LOGS_FOLDER, RUN_FILE, 
 
 HOME = Path(".ci-toolkit")
 _RUN_FILES = (EVENTS_FILE, LOCK_FILE, RUN_FILE)
-_REPORT_FILES = ("report.json report.html summary.md junit.xml report.sarif durations.json").split()
+_REPORT_FILES = ["report.json", "report.html", "summary.md", "junit.xml", "report.sarif", "durations.json"]
 _OUR_LOG = re.compile(r"\d{4,}\.log|(pytest|coverage|bazel|build)\.txt")
 
 

@@ -12,12 +12,16 @@ import psutil
 
 from ci_toolkit import process
 from ci_toolkit.run.child import Child
+from ci_toolkit.run.model import AGENT_PACKAGE
 from ci_toolkit.sanitizer.identity import functions
 from ci_toolkit.sanitizer.model import Report
 
 MAX_PROCESSES = 8
 _PYSTACK_SECONDS = 60
 _STACKS_SIGNAL_BELOW_MAX = 2  # as in the agent
+_RUNNER_FRAME = re.compile(
+    rf'    \(Python\) File "(<[^"]*|[^"]*/(_pytest|pluggy|importlib|{AGENT_PACKAGE})/[^"]*)"'
+)
 _SANITIZER_SIGNALS = {"SEGV": "SIGSEGV", "BUS": "SIGBUS", "FPE": "SIGFPE", "ILL": "SIGILL"}
 
 
@@ -49,8 +53,25 @@ def cause_of_death(status: int, reports: Sequence[Report] = (), *, starved: bool
         return f"was killed by signal {-status}"
 
 
+def tidy_stacks(text: str) -> str:
+    """pystack's output, without the frames that lead up to a test and the runtime's own thread."""
+    threads = []
+    for thread in re.split(r"\n+(?=Traceback for thread)", text.strip()):
+        title, *frames = re.split(r"\n(?=    \((?:C|Python)\) File)", thread)
+        if any("__tsan::BackgroundThread" in frame for frame in frames):
+            continue
+        python = [number for number, frame in enumerate(frames) if "(Python)" in frame[:12]]
+        own = [number for number in python if not _RUNNER_FRAME.match(frames[number])]
+        if own and own[0]:
+            frames[: own[0]] = [f"    ... {own[0]} frames that lead here"]
+        threads.append("\n".join([title, *frames]))
+    return "\n\n".join(threads)
+
+
 async def _stacks_of(one: psutil.Process) -> tuple[bool, str]:
-    title = f"Process {one.pid}: {' '.join(one.cmdline())[:200]}"
+    command_line = " ".join(one.cmdline())
+    shown = "the test's own" if AGENT_PACKAGE in command_line else command_line[:400]
+    title = f"Process {one.pid}: {shown}"
     if "python" not in Path(one.exe()).name:
         return True, title
     command = [
@@ -64,7 +85,7 @@ async def _stacks_of(one: psutil.Process) -> tuple[bool, str]:
     ]
     done = await asyncio.to_thread(process.capture, command, timeout=_PYSTACK_SECONDS)
     if done.returncode == 0 and done.stdout.strip():
-        return True, f"{title}\n{done.stdout.strip()}"
+        return True, f"{title}\n{tidy_stacks(done.stdout)}"
     reason = done.stderr.strip().rpartition("\n")[2]
     return False, f"{title}\nIts native stacks could not be read: {reason}"
 

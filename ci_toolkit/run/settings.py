@@ -8,6 +8,8 @@ from typing import Literal
 from ci_toolkit.options import BuildOptions
 from ci_toolkit.runfolder import RuleRecord
 
+MAX_THREADS = 1024
+
 # auto: fork where that is safe. fresh: never fork. each: a fresh process for every test.
 # ordered: one worker, and the tests in the order of `only`.
 Isolation = Literal["auto", "fresh", "each", "ordered"]
@@ -36,6 +38,7 @@ class TestOptions:
     env: Mapping[str, str | None] = field(default_factory=dict)  # None: the caller's value
     sanitizer_options: Mapping[str, str] = field(default_factory=dict)
     seed: int = 0
+    skipped_rounds: int = 0  # seeds the first round like a later one, to replay that
     only: tuple[str, ...] | None = None  # a filter on the ids that `args` select
     isolation: Isolation = "auto"
 

@@ -7,7 +7,8 @@ other programs' lines fall through.
 import re
 from collections.abc import Iterable
 
-from ci_toolkit.sanitizer.frames import parse_frame
+from ci_toolkit.sanitizer.frames import parse_frame, parse_trimmed_frame
+from ci_toolkit.sanitizer.headings import is_heading
 from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report, Role, Stack
 
 MAX_FRAMES = 256  # of one stack
@@ -18,16 +19,18 @@ LEAK_SANITIZER = "LeakSanitizer"
 
 _MAX_KNOWN_CHARACTERS = 8_000_000
 _UNPARSED_LINES_SHOWN = 20
+_MAX_WRAPPED_CHARACTERS = 8_000
+_MEMORY_CHARACTERS = 2_000
 _RULE = "=" * 18
 
 # Each pattern starts with a plain letter, which lets the search skip ahead quickly.
 # A role opens a stack; None only describes.
 _TITLES: tuple[tuple[str, Role | None], ...] = (
-    (r"Write of size \d+ at ", "access"),
-    (r"Read of size \d+ at ", "access"),
-    (r"Atomic (?:write|read) of size \d+ at ", "access"),
-    (r"Previous (?:atomic )?(?:write|read) of size \d+ at ", "access"),
-    (r"Thread T\d+ .{0,200}?created by ", "thread"),
+    (r"Write of size \d+ (?:at|by) ", "access"),
+    (r"Read of size \d+ (?:at|by) ", "access"),
+    (r"Atomic (?:write|read) of size \d+ (?:at|by) ", "access"),
+    (r"Previous (?:atomic )?(?:write|read) of size \d+ (?:at|by) ", "access"),
+    (r"Thread T\d+ .{0,200}?created (?:by |at:)", "thread"),
     (r"Location is (?:global|stack of|TLS of) ", None),
     (r"Location is .{1,200}(?:allocated|created|destroyed) by ", "memory"),
     (r"Modifying access of ", "access"),
@@ -53,9 +56,18 @@ _TITLES: tuple[tuple[str, Role | None], ...] = (
     (r"Indirect leak of \d+ byte", "access"),
 )
 _TITLE = re.compile("|".join(f"{pattern}()" for pattern, _ in _TITLES))
-_FRAME_START = re.compile(r"#(\d{1,6}) +(?!\d+\.\d+ )(0x[0-9a-f]{1,16} +(?:in )?)?")
+_FRAME_START = re.compile(r"#(\d{1,6})[ \t]+(?![ \t]|\d+\.\d+ )(0x[0-9a-f]{1,16} +(?:in )?)?")
 _GLOBAL = re.compile(r"Location is global '(.*)' (?:of size \d+ )?at \w+ \((.*)\+0x\w+\)")
 _NOT_RESTORED = "[failed to restore the stack]"
+
+
+def _frame_start(line: str) -> re.Match[str] | None:
+    """A prefix such as "build #12 " looks like the start of a frame, so the last one counts."""
+    last = None
+    for found in _FRAME_START.finditer(line):
+        if last is None or line[found.start() - 1] in " \t":
+            last = found
+    return last
 
 
 class KnownLines:
@@ -67,14 +79,9 @@ class KnownLines:
 
     def learn(self, line: str) -> tuple[int, Frame, str] | None:
         """The line's frame with its number and its text, if it holds one."""
-        found = _FRAME_START.search(line)
+        found = _frame_start(line)
         if found is None:
             return None
-        # A prefix such as "build #12 " looks like the start of a frame.
-        while (later := _FRAME_START.search(line, found.end())) and line[
-            later.start() - 1
-        ] in " \t":
-            found = later
         frame = parse_frame(line[found.end() :], has_address=found[2] is not None)
         if frame is None:
             return None
@@ -98,6 +105,7 @@ class Draft:
         self.rules = 0  # lines of `=` since the last line of the report
         self.gap = 0
         self.clipped = False
+        self.headless = False
         self.lines = [header]
         self._known = known
         self._past_prefix = prefix.rfind("#") + 1
@@ -107,6 +115,8 @@ class Draft:
         self._number = -1
         self._memory = ""
         self._unparsed: list[str] = []
+        self._half = ""  # the start of a frame, whose end may be on the next line
+        self._half_after = 0  # lines of the report, when that was read
 
     def read(self, lines: Iterable[str]) -> str | None:
         """Takes lines up to one that may end this report or start another, and returns that."""
@@ -123,7 +133,7 @@ class Draft:
                     self._add_odd_frame(number, frame, text)
             elif not line:
                 continue
-            elif "Sanitizer" in line or "runtime error: " in line:
+            elif is_heading(line):
                 return line
             elif found := _TITLE.search(line):
                 self._add_title(found, line[found.start() :].rstrip())
@@ -146,7 +156,7 @@ class Draft:
         if role == "thread" and self.kind == "thread leak":
             role = "access"
         if not self._memory and role in (None, "memory"):
-            self._memory = title
+            self._memory = title[:_MEMORY_CHARACTERS]
             if role is None:
                 self.lines.append(title)
         if role is not None and self._open(role, title.rstrip(":")):
@@ -172,8 +182,48 @@ class Draft:
                 self.lines.append(_NOT_RESTORED)
         elif _RULE in line:
             self.rules += f"={_RULE}" not in line
-        elif not self._stacks and len(self._unparsed) < _UNPARSED_LINES_SHOWN:
+        elif "#" in line and (start := _frame_start(line[self._past_prefix :])):
+            self._add_half_frame(start)
+        elif self._half and self._half_after == len(self.lines):
+            self._continue_frame(line)
+        if not self._stacks and len(self._unparsed) < _UNPARSED_LINES_SHOWN:
             self._unparsed.append(line[:500])
+
+    def _add_half_frame(self, start: re.Match[str]) -> None:
+        """Mail and PowerShell wrap long lines, and people trim them."""
+        if int(start[1]) != self._number + 1:
+            return
+        self._half = start.string[start.start() :]
+        if frame := parse_trimmed_frame(start.string[start.end() :]):
+            self._add_next_frame(frame, self._half.rstrip())
+        self._half_after = len(self.lines)
+
+    def _continue_frame(self, line: str) -> None:
+        width = len(self.prefix)
+        rest = line[width:] if line[width - 1 : width] == self.prefix[-1:] else line
+        glued, spaced = self._half + rest, f"{self._half} {rest}"
+        # A break between two words may have swallowed the space.
+        starts_path = rest.startswith(("/", "./", "../", "<null>")) and "/" not in self._half
+        entries = map(self._known.learn, (spaced,) if starts_path else (glued, spaced))
+        whole = [entry for entry in entries if entry]
+        if not whole:
+            self._half = spaced if starts_path else glued
+            self._half *= len(self._half) < _MAX_WRAPPED_CHARACTERS
+            return
+        number, frame, text = max(whole, key=lambda entry: bool(entry[1].file))
+        if self._frames and self._number == number:  # what stood in for it
+            del self._frames[-1], self.lines[-1]
+            self._number -= 1
+        self._add_next_frame(frame, text)
+        self._half = ""
+
+    def _add_next_frame(self, frame: Frame, text: str) -> None:
+        if self._frames is None or self._number + 1 >= MAX_FRAMES:
+            self._add_odd_frame(self._number + 1, frame, text)
+        else:
+            self._number += 1
+            self._frames.append(frame)
+            self.lines.append(text)
 
     def finish(self, *, complete: bool) -> list[Report]:
         stacks = [
@@ -181,6 +231,7 @@ class Draft:
             for index, (role, title, frames) in enumerate(self._stacks)
         ]
         if self.tool == LEAK_SANITIZER and stacks:
+            stacks = [stack for stack in stacks if stack.role == "access"] or stacks
             return [self._leak(stack, complete or stack is not stacks[-1]) for stack in stacks]
         if self.fallback and not any(stack.role == "access" and stack.frames for stack in stacks):
             stacks.insert(0, Stack("access", "", (self.fallback,)))
@@ -193,7 +244,7 @@ class Draft:
             tuple(stacks),
             tuple(self.lines),
             self.pid,
-            complete and bool(stacks),
+            complete and bool(stacks) and not self.headless,
             self._memory.rstrip(":"),
             (variable[1], variable[2]) if variable else None,
         )

@@ -1,5 +1,6 @@
 """Reads one line of a stack, in any runtime's format, and says whose code it is."""
 
+import html
 import re
 from functools import lru_cache
 
@@ -12,10 +13,12 @@ from ci_toolkit.sanitizer.names import (
 )
 
 _NO_NAME = ("<null>", "??")
-_MODULE_END = re.compile(r"(?::(?:x86_64h?|arm64e?))?\+(0x[0-9a-fA-F]{1,16})\)$")
+_OFFSET = re.compile(r"\+0x([0-9a-fA-F]{1,16})\)")
+_ARCHITECTURE = re.compile(r":(?:x86_64h?|arm64e?)$")
 _UNKNOWN_MODULE = re.compile(r"\((?:<unknown module>|0x[0-9a-f]{1,16})\)$")
 _POSITION = re.compile(r":(\d{1,9})(?::\d{1,9})?$")
-_PATH_START = re.compile(r" (?=/|\.\.?/|[A-Za-z]:[\\/])")
+_PATH_START = re.compile(r"(?<!lambda at) (?=/|\.\.?/|[A-Za-z]:[\\/])")
+_TRIMMED = re.compile(r"\S.* \S+\.[A-Za-z+]{1,4}(?::\d{1,9}){1,2}")
 _PLAIN_CALL = re.compile(r"(?!operator )[\w.$]+ [^()<>]+")
 
 _RUNTIME_UNIT = re.compile(r"lib(?:[talm]|ub|hwa)san$|libclang_rt\.")
@@ -42,7 +45,7 @@ _SYSTEM_UNIT = re.compile(
 # AddressSanitizer names no module once it knows the file.
 _SYSTEM_FILE = re.compile(r"(?:^|/)(?:sysdeps|csu|nptl|libio|stdio-common|libstdc\+\+-v3)/")
 _INTERPRETER_FILE = re.compile(
-    r"(?:^|(?:^\.|/\.|\.\.|cpython[\w.-]*|Python-3[\w.]*)/)"
+    r"(?:^|(?:^\.|/\.|\.\.|cpython[\w.-]{0,80}|Python-3[\w.]{0,80})/)"
     r"(?:Objects|Python|Modules|Parser|Programs|Include)/"
 )
 _INTERPRETER_HEADER = re.compile(r"/include/python3\.\d+\w*/")
@@ -51,17 +54,32 @@ _INTERPRETER_HEADER = re.compile(r"/include/python3\.\d+\w*/")
 @lru_cache(maxsize=32768)
 def parse_frame(text: str, *, has_address: bool = False) -> Frame | None:
     """The frame in what follows `#N ` and the address, or None if that is other output."""
-    text = text.partition(" (BuildId: ")[0].strip()
+    text = _tidy(text)
     module = offset = ""
-    if found := _MODULE_END.search(text, max(len(text) - 40, 0)):
-        text, module = _split_module(text[: found.start()])
-        offset = found[1]
+    # What follows the module is a build id, or a remark by whoever pasted the log.
+    if found := _OFFSET.match(text, max(text.rfind("+0x"), 0)):
+        text, module = _split_module(_ARCHITECTURE.sub("", text[: found.start()]))
+        offset = hex(int(found[1], 16))
     elif found := _UNKNOWN_MODULE.search(text, max(len(text) - 40, 0)):
         text = text[: found.start()].rstrip()
     function, file, line = _split_source(text)
     if not found and not (has_address and file):
         return None
     return make_frame(function, file, line, module, offset)
+
+
+def parse_trimmed_frame(text: str) -> Frame | None:
+    """A function and its line, from which a person or a line break has taken the module."""
+    text = _tidy(text)
+    if len(text) > 2000 or not _TRIMMED.fullmatch(text):
+        return None
+    return make_frame(*_split_source(text))
+
+
+def _tidy(text: str) -> str:
+    if "&lt;" in text or "&amp;" in text:  # out of a web page or a JUnit file
+        text = html.unescape(text)
+    return " ".join(text.split())
 
 
 def make_frame(function: str, file: str, line: int, module: str = "", offset: str = "") -> Frame:
@@ -94,7 +112,8 @@ def _split_source(text: str) -> tuple[str, str, int]:
         function, _, place = text.partition(" ")
     else:
         function, _, place = text.rpartition(" ")
-        is_file = place in _NO_NAME or ("." in place and place[-1] not in ")>]")
+        unknown = place.partition(":")[0] in _NO_NAME
+        is_file = unknown or ("." in place and place[-1] not in ")>]")
         if not function or not is_file:
             return text, "", 0
     return function, *split_position(place)

@@ -22,11 +22,12 @@ _API = re.compile(r"_?Py(?!Eval_)[A-Z_]")
 # Parts of the interpreter that only read, write or free what their caller hands them.
 _ON_BEHALF = re.compile(
     r"\w+_dealloc$|\w*(?:ascii|utf8)_decode|unicode_decode_|find_first_nonascii"
+    r"|(?:list_resize|app1|ins1|insertdict|insert_to_emptydict|dictresize|set_add_entry)$"
 )
 _ON_BEHALF_FILES = ("getargs.c", "modsupport.c", "mysnprintf.c")
 _TOOLBOX = re.compile(
-    r"<?(?:std|core|alloc|__gnu_cxx|pybind11|nanobind|pyo3|pyo3_ffi)::|__Pyx_|__gthread_"
-    r"|operator (?:new|delete)"
+    r"<?(?:std|core|alloc|__gnu_cxx|absl|boost|pybind11|nanobind|pyo3|pyo3_ffi)::"
+    r"|__Pyx_|__gthread_|operator (?:new|delete)"
 )
 _SYSTEM_HEADER = re.compile(r"/include/(?:[\w-]+/)?(?:c\+\+|bits)/|/lib/(?:clang|gcc)/|^/rustc/")
 _NAMELESS_CALLEES = 3

@@ -14,8 +14,12 @@ _LIBRARY_SUFFIX = re.compile(
 _CLONE = re.compile(
     r" \[clone [^\]]{1,80}\]| \(\.[\w.]{1,120}\)|\[abi:\w{1,40}\]|\(anonymous namespace\)::"
     r"|\.(?:isra|constprop|part|cold|llvm|lto_priv|__uniq|localalias|specialized)(?:\.\d+)*\b"
-    r"|::h[0-9a-f]{16}\b|\[[0-9a-f]{8,16}\]"
+    r"|::h[0-9a-f]{16}\b|\[[0-9a-f]{8,16}\]|\+0x[0-9a-f]{1,16}$"
 )
+_CARGO_HASH = re.compile(r"-[0-9a-f]{16}$")
+# Some symbolizers leave Rust's own escapes in a name.
+_RUST_ESCAPE = re.compile(r"^_(?=\$)|\$(LT|GT|RF|BP|LP|RP|C|u[0-7][0-9a-f])\$")
+_RUST_SIGNS = {"LT": "<", "GT": ">", "RF": "&", "BP": "*", "LP": "(", "RP": ")", "C": ",", "": ""}
 _LAMBDA = re.compile(r"\$_(?P<local>\d{1,6})|'lambda(?P<inline>\d{0,6})'")
 _OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]| ?[-+*/%^&|~!=<>,]{1,3}| (?:new|delete)(?:\[\])?)")
 _BRACKET = re.compile(r"([<>()])")
@@ -33,7 +37,7 @@ def is_shared_library(module: str) -> bool:
 @lru_cache(maxsize=4096)
 def unit_name(module: str) -> str:
     """`zoo` for `/site/zoo.cpython-313t-x86_64-linux-gnu.so`, `python` for any interpreter."""
-    name = _LIBRARY_SUFFIX.sub("", base_name(module))
+    name = _CARGO_HASH.sub("", _LIBRARY_SUFFIX.sub("", base_name(module)))
     return INTERPRETER_UNIT if _INTERPRETER.fullmatch(name) else name
 
 
@@ -45,6 +49,8 @@ def function_name(function: str) -> str:
     """
     if function.isidentifier():
         return function
+    if "$" in function and _RUST_ESCAPE.search(function):
+        function = _RUST_ESCAPE.sub(_rust_sign, function).replace("..", "::")
     name = _LAMBDA.sub(_numbered_lambda, _CLONE.sub("", function))
     if name.startswith("<"):  # Rust's `<Type as Trait>::method` is nothing without its brackets
         return name
@@ -56,6 +62,11 @@ def function_name(function: str) -> str:
         return name
     bare = words[-1].replace("\1", " ")
     return bare.replace("\0", operators[0]) if operators else bare
+
+
+def _rust_sign(found: re.Match[str]) -> str:
+    code = found[1] or ""
+    return _RUST_SIGNS[code] if code in _RUST_SIGNS else chr(int(code[1:], 16))
 
 
 def _numbered_lambda(found: re.Match[str]) -> str:

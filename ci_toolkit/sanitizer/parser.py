@@ -3,8 +3,8 @@
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
+from ci_toolkit.sanitizer.cleaning import cleaned
 from ci_toolkit.sanitizer.draft import (
     LEAK_SANITIZER,
     MAX_FRAMES,
@@ -14,6 +14,14 @@ from ci_toolkit.sanitizer.draft import (
     KnownLines,
 )
 from ci_toolkit.sanitizer.frames import make_frame, parse_frame, split_position
+from ci_toolkit.sanitizer.headings import (
+    FATAL,
+    HEADING,
+    MATCHED,
+    UNDEFINED,
+    is_heading,
+    may_hold_heading,
+)
 from ci_toolkit.sanitizer.model import CRASH_KINDS, THREAD_SANITIZER, Frame, ParsedLog, Report
 
 MAX_LINE_CHARACTERS = 32_768
@@ -24,29 +32,20 @@ _MAX_OPEN_REPORTS = 32
 _LINES_REMEMBERED = 1_000
 _MAX_SUMMARIES = 20_000
 
-# Colours and other terminal sequences; `gh run view --log` spells their escape as `^[`.
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-_SPELT_ESCAPE = re.compile(r"(?:\^\[|\ufffd|\u241b)\[[0-9;]{0,40}m")
-
-_TOOL = r"(?P<tool>(?:Thread|(?:HW)?Address|Leak|Memory|UndefinedBehavior)Sanitizer)"
-_HEADING = re.compile(rf"(?P<level>WARNING|ERROR|SUMMARY): {_TOOL}: ?(?P<rest>.*)")
-_PID_AFTER = re.compile(r" ?\(pid=(\d{1,10})?")
+_PID_AFTER = re.compile(r" *\(pid=(\d{1,10})?")
 _PID_BEFORE = re.compile(r"==(\d{1,10})== ?$")
-_FATAL = re.compile(
-    rf"(?:FATAL: |ERROR: )?{_TOOL}(?::? CHECK failed|: ?(?:failed to |can't |unsupported |"
-    r"starting new threads after|nested bug|unexpected memory|internal |out of memory|"
-    r"allocator is out of memory|Thread limit|hard rss limit)| failed to | \w+\(\) failed|"
-    r" has encountered a fatal error)|FATAL: \w{1,30}Sanitizer"
-)
+_QUOTES = ("'", '"', "`")
 _HARMLESS = ("memory layout is incompatible", "unexpected memory mapping", "failed to ")
-_UNDEFINED = re.compile(r"(?::\d{1,9}|\+0x[0-9a-f]{1,16}\)|<unknown>): runtime error: ")
+_SECOND_ACCESS = re.compile(r"Previous (?:atomic )?(?:write|read) of size \d+ at 0x\w+ by ")
+_RECASED = re.compile(r"sanitizer: (?:data race|heap-|lock-order|detected memory)")
+# Progress marks and quoting signs that no space parts from a file's name.
+_BEFORE_PLACE = re.compile(r"^[>|]*(?:\.+(?![./]))?")
 _VALUES = re.compile(r" ?\(aka '[^']*'\)|'[^']*'|(?<!\w)-?(?:0x[0-9a-f]+|\d[\d.e+]*)")
-_MATCHED = re.compile(r"ThreadSanitizer: Matched (\d{1,18}) suppressions")
 _HIT = re.compile(
     r"(?<!\d)(\d{1,18}) ((?:race|race_top|mutex|thread|signal|called_from_lib|deadlock):.*)"
 )
 _SUMMARY_PLACE = re.compile(r" (?=\(?/|\.\.?/|\S+:\d|\(\S+\+0x)")
-_CLOCK = re.compile(r"\d[\d/-]*[T ]?\d*:\d\d[\d:.,]*Z?|\d+\.\d+")
+_CLOCK = re.compile(r"\d[\d/-]{0,10}[T ]?\d{0,2}:\d\d[\d:.,]*Z?|\d{1,12}\.\d+")
 
 
 class LogParser:
@@ -83,14 +82,11 @@ class LogParser:
         self._done.clear()
 
     def _read(self, text: str) -> None:
-        if "\x1b" in text:
-            text = _ESCAPE.sub("", text)
-        elif "[0m" in text:
-            text = _SPELT_ESCAPE.sub("", text)
-        if not text.isascii():
-            text = text.replace("\xa0", " ")
+        text = cleaned(text)
         idle = not self._drafts and not self._hits_due
-        if idle and "Sanitizer" not in text and "runtime error: " not in text:
+        if idle and not may_hold_heading(text) and not _SECOND_ACCESS.search(text):
+            if _RECASED.search(text.lower()):
+                self._note("A report's letter case was changed, so it cannot be read.")
             split = text.rsplit("\n", _LINES_REMEMBERED)[-_LINES_REMEMBERED:]
         else:
             split = text.split("\n")
@@ -117,14 +113,14 @@ class LogParser:
         if len(self._drafts) == 1 and not self._hits_due:
             return self._drafts[0].read(lines)
         for line in lines:
-            if "Sanitizer" in line and "#" not in line:
+            if may_hold_heading(line) and is_heading(line):
                 return line
             if self._hits_due and self._count_hit(line):
                 continue
             if self._drafts:
                 if self._draft_for(line).read((line,)) is not None:
                     return line
-            elif "Sanitizer" in line or "runtime error: " in line:
+            elif "Previous " in line and _SECOND_ACCESS.search(line):
                 return line
             else:
                 self._before.append(line)
@@ -138,28 +134,32 @@ class LogParser:
         return max(reversed(fitting), key=lambda d: len(_job(d.prefix)), default=self._drafts[-1])
 
     def _interpret(self, line: str) -> None:
-        heading = _HEADING.search(line)
+        heading = HEADING.search(line)
         if heading and heading["level"] == "SUMMARY":
             self._read_summary(line, heading)
         elif heading and heading["level"] == "WARNING":
             self._read_warning(line, heading)
-        elif fatal := _FATAL.search(line):
-            self._add_fatal_error(line[fatal.start() :])
+        elif fatal := FATAL.search(line):
+            if not line[: fatal.start()].endswith(_QUOTES):
+                self._add_fatal_error(line[fatal.start() :])
         elif heading:
             self._read_error(line, heading)
-        elif matched := _MATCHED.search(line):
+        elif matched := MATCHED.search(line):
             self._hits_due, self._hits_patience = int(matched[1]), MAX_GAP_LINES
-        elif undefined := _UNDEFINED.search(line):
+        elif undefined := UNDEFINED.search(line):
             self._read_undefined(line, undefined)
+        elif not self._drafts and (access := _SECOND_ACCESS.search(line)):
+            self._recover(THREAD_SANITIZER, "data race", line[: access.start()]).read((line,))
         for draft in [draft for draft in self._drafts if draft.gap > MAX_GAP_LINES]:
             self._close(draft, complete=draft.rules > 0)
 
     def _read_warning(self, line: str, heading: re.Match[str]) -> None:
-        kind = heading["rest"].strip()
+        kind = " ".join(heading["rest"].split())
         pid = _PID_AFTER.search(kind)
         # Without a pid this may be a script that looks for reports, or a remark of the runtime's.
-        quoted = line[: heading.start()].endswith(("'", '"', "`"))
-        if pid is None and (quoted or kind.startswith(_HARMLESS)):
+        before = line[: heading.start()]
+        remark = heading["tool"] != "MemorySanitizer" and _PID_BEFORE.search(before[-16:])
+        if pid is None and (remark or before.endswith(_QUOTES) or kind.startswith(_HARMLESS)):
             return
         draft = self._open(line, heading, kind[: pid.start()] if pid else kind)
         if pid and pid[1]:
@@ -168,15 +168,17 @@ class LogParser:
     def _read_error(self, line: str, heading: re.Match[str]) -> None:
         rest = heading["rest"].removeprefix("attempting ").strip()
         kind = "UNKNOWN SIGNAL" if rest.startswith("UNKNOWN SIGNAL") else rest.split(" ")[0]
+        if line[: heading.start()].endswith(_QUOTES):
+            return
         if heading["tool"] == THREAD_SANITIZER and kind not in CRASH_KINDS:
             self._add_fatal_error(heading[0])
-        elif not line[: heading.start()].endswith(("'", '"', "`")):
+        else:
             self._open(line, heading, rest if kind == "detected" else kind.rstrip(":"))
 
     def _read_undefined(self, line: str, found: re.Match[str]) -> None:
         end = found.end() - len(": runtime error: ")
-        start = line.rfind(" ", 0, end) + 1
-        place = line[start:end]
+        place = _BEFORE_PLACE.sub("", line[:end].rsplit(None, 1)[-1])
+        start = end - len(place)
         kind = _VALUES.sub(_placeholder, line[found.end() :][:300].partition(": ")[0]).strip()
         draft = self._begin(Draft(UB_SANITIZER, kind, line[start:], line[:start], self._known))
         draft.fallback = parse_frame(place) or make_frame("", *split_position(place))
@@ -201,35 +203,39 @@ class LogParser:
         return new
 
     def _read_summary(self, line: str, heading: re.Match[str]) -> None:
-        summary = heading[0].rstrip()
-        if self._drafts:
-            draft = self._draft_for(line)
-            draft.lines.append(summary)
-            # The summary has AddressSanitizer's short name for what its heading spells out.
-            if draft.tool == heading["tool"] and draft.tool.endswith("AddressSanitizer"):
-                draft.kind = heading["rest"].split(" ")[0][:200] or draft.kind
-            self._close(draft, complete=True)
-        elif hash(summary) not in self._summaries and not self.fatal_errors:
-            self._recover(line, heading)
+        summary, prefix = heading[0].rstrip(), line[: heading.start()]
+        if prefix.endswith(_QUOTES):
+            return
+        # Test runners repeat a summary, and one also ends a fatal error.
+        explained = hash(summary) in self._summaries or self.fatal_errors
         if len(self._summaries) < _MAX_SUMMARIES:
             self._summaries.add(hash(summary))
-
-    def _recover(self, line: str, heading: re.Match[str]) -> None:
-        """Makes a report of a summary whose heading is lost, and of the lines before it."""
-        tool, rest, prefix = heading["tool"], heading["rest"].strip(), line[: heading.start()]
-        if prefix.endswith(("'", '"', "`")):
+        if not self._drafts and explained:
             return
-        kind, *place = _SUMMARY_PLACE.split(rest[:2000], maxsplit=1)
+        tool, rest = heading["tool"], heading["rest"].strip()
         if " leaked in " in rest:
-            tool, kind = LEAK_SANITIZER, "detected memory leaks"
-        draft = Draft(tool, kind[:200] or "unknown", "(the start is missing)", prefix, self._known)
+            tool, rest = LEAK_SANITIZER, "detected memory leaks"
+        draft = self._draft_for(line) if self._drafts else self._recover(tool, "unknown", prefix)
+        draft.lines.append(summary)
+        if draft.headless:
+            kind, *place = _SUMMARY_PLACE.split(rest[:2000], maxsplit=1)
+            draft.kind = kind[:200] or draft.kind
+            draft.fallback = _summary_frame(place[0]) if place else None
+        elif draft.tool == tool and tool.endswith("AddressSanitizer"):
+            # The summary has the short name for what the heading spells out.
+            draft.kind = rest.split(" ")[0][:200] or draft.kind
+        self._close(draft, complete=True)
+
+    def _recover(self, tool: str, kind: str, prefix: str) -> Draft:
+        """Makes a report of the last lines, whose heading is lost."""
+        draft = Draft(tool, kind, "(the start is missing)", prefix.rstrip(), self._known)
+        draft.headless = True
         before = iter(self._before)
         while draft.read(before) is not None:
             pass
-        draft.fallback = _summary_frame(place[0]) if place else None
-        draft.lines.append(heading[0].rstrip())
+        draft.gap = draft.rules = 0
         self._drafts.append(draft)
-        self._close(draft, complete=False)
+        return draft
 
     def _close(self, draft: Draft, *, complete: bool) -> None:
         self._drafts.remove(draft)
@@ -282,8 +288,3 @@ def parse_text(text: str) -> ParsedLog:
     parser = LogParser()
     reports = list(parser.parse([text]))
     return ParsedLog(reports, parser.fatal_errors, dict(parser.hits), parser.notes)
-
-
-def parse_file(path: Path) -> ParsedLog:
-    """For a log that the runtime itself wrote. `logfiles` reads those that people hand in."""
-    return parse_text(path.read_bytes().decode(errors="replace"))

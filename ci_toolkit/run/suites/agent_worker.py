@@ -53,12 +53,13 @@ class AgentWorker(Worker):
 
     async def _run(self, job: Job, listener: Listener) -> None:
         child, prefix = self._child, f"t{next(self._prefixes)}"
+        options = self._context.options
         waiting = {case.id: case for case in job.cases}
         order = {
             "do": "run",
             "tests": list(waiting),
             "prefix": prefix,
-            "seed": self._context.options.seed + self._seat.round - 1,
+            "seed": options.seed + options.skipped_rounds + self._seat.round - 1,
             "in_one_thread": job.in_one_thread,
         }
         child.send(order)

@@ -16,6 +16,9 @@ from ci_toolkit.run.suites.base import Seat, Suite, Worker
 # repeat the imports less often.
 _BUNDLES_PER_SLOT = 3
 _USAGE_ERROR = 4
+_CONFTEST = "conftest.py"  # as the agent names what pytest loads before any test module
+# Each file that crashes or hangs when imported costs another collection without it.
+MAX_FATAL_FILES = 3
 
 
 class PytestSuite(Suite):
@@ -27,6 +30,7 @@ class PytestSuite(Suite):
         self._inherited_hits: dict[str, int] = {}
         self._temporary_folder = str(context.temporary / "pytest")
         self._bundles: dict[str, list[str]] = {}
+        self._fatal_files: list[str] = []
 
     def _settings(self, role: str, files: list[str] | None, temporary_folder: str) -> Message:
         context = self.context
@@ -36,24 +40,34 @@ class PytestSuite(Suite):
             "args": [*context.suite.args, *context.arguments()],
             "default_tests": list(context.suite.tests),
             "files": files,
+            "fatal_files": self._fatal_files,
             "threads": context.options.threads,
             "temporary_folder": temporary_folder,
         }
 
-    async def collect(self) -> Inventory:
-        context, collector = self.context, self._collector
-        only = context.options.only
+    async def _start_collector(self) -> Message:
+        context, only = self.context, self.context.options.only
         files = sorted({test.partition("::")[0] for test in only}) if only else None
+        while True:
+            settings = self._settings("collector", files, self._temporary_folder)
+            self.agents.spawn(self._collector, settings, {}, {})
+            try:
+                return await self.agents.wait_for(self._collector, "collected")
+            except WorkerLost as lost:
+                if self._collector.status == _USAGE_ERROR:
+                    message = f"Collection failed. {_refusal(lost.detail)}"
+                    raise RunStopped(message, lost.detail) from None
+                message = f"Collection failed. {lost.message}"
+                if lost.file in ("", _CONFTEST) or len(self._fatal_files) == MAX_FATAL_FILES:
+                    raise RunStopped(message, lost.detail) from None
+                context.recorder.problem(message, lost.detail)
+                self._fatal_files.append(lost.file)
+                self._collector = Child(context, "collector", Blame(phase="collection"))
+
+    async def collect(self) -> Inventory:
         began = time.monotonic()
-        self.agents.spawn(
-            collector, self._settings("collector", files, self._temporary_folder), {}, {}
-        )
-        try:
-            found = await self.agents.wait_for(collector, "collected")
-        except WorkerLost as lost:
-            refused = collector.status == _USAGE_ERROR
-            message = _refusal(lost.detail) if refused else lost.message
-            raise RunStopped(f"Collection failed. {message}", lost.detail) from None
+        found = await self._start_collector()
+        context, collector = self.context, self._collector
         collector.read_logs()
         for message, detail in found["errors"]:
             context.recorder.problem(message, detail)

@@ -1,0 +1,4 @@
+name: zoo
+suites:
+  default:
+    requires: [pytest-cov, pytest-timeout, pytest-xdist]

@@ -1,0 +1,30 @@
+"""A project's settings for pytest and its plugins keep working."""
+
+import re
+
+import pytest
+
+pytestmark = pytest.mark.e2e
+
+
+@pytest.fixture(scope="module")
+def run(zoo):
+    run = zoo("settings").test("--jobs", 2)
+    assert run.code == 1, run.output
+    return run
+
+
+def test_only_the_warning_and_the_race_fail(run):
+    failed = {name for name, outcome in run.outcomes.items() if outcome != "passed"}
+    assert failed == {"test_warns", "test_retires_its_worker"}
+    assert len(run.tests) == 9
+    assert "UserWarning" in run.tests["test_warns"]["message"]
+
+
+def test_an_xdist_group_stays_in_one_worker(run):
+    assert len(list(run.scratch.glob("group-*"))) == 1
+
+
+def test_coverage_comes_from_every_worker(run):
+    table = (run.folder / "logs/coverage.txt").read_text()
+    assert re.search(r"tests/test_settings.py .* 100%", table), table
