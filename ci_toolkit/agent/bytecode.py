@@ -40,7 +40,7 @@ def _load(path: str, filename: str) -> CodeType | None:
         return None
     if not isinstance(code, CodeType):
         return None
-    _imp._fix_co_filename(code, filename)
+    _imp._fix_co_filename(code, filename)  # type: ignore[attr-defined]
     return code
 
 
@@ -112,7 +112,7 @@ class BytecodeCache:
 
         def source_to_code(this: Any, data: Any, path: Any, *rest: Any, **named: Any) -> Any:
             def make() -> Any:
-                return compile_source(this, data, path, *rest, **named)  # type: ignore[arg-type]
+                return compile_source(this, data, path, *rest, **named)
 
             if named or type(data) is not bytes or type(path) is not str:
                 return make()

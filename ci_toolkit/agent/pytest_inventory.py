@@ -1,9 +1,9 @@
 """A pytest plugin that follows collection, and describes the tests for the host's scheduler."""
 
-import inspect
 import os
 import sys
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -38,7 +38,7 @@ class Inventory:
         self.dist = ""  # how the project would have xdist distribute its tests
 
     def _file_id(self, path: Path) -> str:
-        """Relative to the project, or for installed tests to site-packages, so never a machine's."""
+        """Relative to the project, or to site-packages for installed tests. Never a machine's."""
         if path not in self._file_ids:
             installed = [folder for folder in sys.path if folder.endswith("site-packages")]
             roots = [root for root in (self._cwd, *installed) if path.is_relative_to(root)]
@@ -46,7 +46,7 @@ class Inventory:
         return self._file_ids[path]
 
     def _id(self, node: Any) -> str:
-        _, separator, rest = node.nodeid.partition("::")
+        _, separator, rest = str(node.nodeid).partition("::")
         return self._file_id(node.path) + separator + _storable(rest)
 
     @pytest.hookimpl(tryfirst=True)
@@ -80,10 +80,9 @@ class Inventory:
         if not items:
             return
         # The hook gives no reason, but its caller's name does.
-        frame = inspect.currentframe()
-        assert frame is not None
-        while (frame := frame.f_back) and frame.f_globals["__name__"].startswith("pluggy"):
-            pass
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_globals["__name__"].startswith("pluggy"):
+            frame = frame.f_back
         option = items[0].config.option
         module = frame.f_globals["__name__"] if frame else "a plugin"
         reason = {

@@ -45,6 +45,11 @@ class StepLog:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"")
 
+    @property
+    def output(self) -> str:
+        """The end of what the commands printed."""
+        return "\n".join(self._recent)
+
     def phase(self, doing: str) -> None:
         """Time-stamped, so that a log also shows where the time went."""
         self._progress.line(self.name, doing)

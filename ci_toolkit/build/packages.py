@@ -10,8 +10,10 @@ from ci_toolkit.build.context import INTERPRETER_HEADERS, BuildContext
 from ci_toolkit.build.layout import Installation, relocate_scripts
 from ci_toolkit.build.logs import StepLog
 from ci_toolkit.build.steps import Step
+from ci_toolkit.build.unbuildable import UnbuildableRequirement, failed_package
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.store import Wanted
+from ci_toolkit.errors import BuildError
 from ci_toolkit.sources.requirements import Pinned
 from ci_toolkit.sources.uv import uv_command, uv_variables
 
@@ -84,15 +86,15 @@ def package_layer(
             variables |= context.compiler_variables(Path(scratch), renamed=renamed)
             file = _requirements_file(Path(scratch), packages)
             what = ["--requirements", str(file)]
-            install(
-                context,
-                log,
-                interpreter,
-                folder / "tree",
-                what,
-                variables=variables,
-                with_tests=False,
-            )
+            tree = folder / "tree"
+            try:
+                install(
+                    context, log, interpreter, tree, what, variables=variables, with_tests=False
+                )
+            except BuildError as error:
+                if package := failed_package(log.output, packages):
+                    raise UnbuildableRequirement(package, error) from None
+                raise
 
     return context.store.obtain(wanted, fill)[0]
 

@@ -9,7 +9,9 @@ from ci_toolkit.build import keys
 from ci_toolkit.build.external import check_python
 from ci_toolkit.build.overrides import Overrides
 from ci_toolkit.build.steps import Plan, Role, Step
+from ci_toolkit.build.suite_planning import PlannedSuite
 from ci_toolkit.build.toolchain import Toolchain
+from ci_toolkit.build.unbuildable import Unbuildable
 from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.errors import InputError
 from ci_toolkit.options import BuildOptions
@@ -18,7 +20,6 @@ from ci_toolkit.recipe.choices import checked_choices, configured
 from ci_toolkit.recipe.metadata import Metadata
 from ci_toolkit.recipe.schema import INTERPRETER, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
-from ci_toolkit.recipe.test_requirements import FoundRequirements, find_test_requirements
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.requirements import (
     Pinned,
@@ -29,8 +30,6 @@ from ci_toolkit.sources.requirements import (
 )
 from ci_toolkit.sources.resolving import ResolvedSource, SourceResolver, is_version
 
-# What the runner itself needs for each kind of suite.
-_SUITE_TOOLS = {"pytest": ("pytest", "pytest-run-parallel"), "absltest": ("absl-py",)}
 _OLDEST_FREE_THREADED = (3, 13)
 
 
@@ -66,7 +65,7 @@ class Planner:
     def __init__(self, target: Recipe, suite_name: str, resolvers: Resolvers) -> None:
         self._target = target
         self._suite_name = suite_name
-        self._suite = choose_suite(target, suite_name)
+        suite = choose_suite(target, suite_name)
         self._resolvers = resolvers
         self._catalog = Catalog(target)
         self._catalog.in_build_order([target.name])  # loads the recipes that options may name
@@ -78,6 +77,10 @@ class Planner:
         self._interpreter = self._plan_interpreter()
         self._python = self._interpreter.version
         self._requirements = resolvers.requirements(self._python)
+        self._suite = PlannedSuite(target, suite, self._python)
+        self.unbuildable = Unbuildable(
+            resolvers.store, self._interpreter.key, refresh=resolvers.options.refresh
+        )
 
     def _place(self, recipe: Recipe) -> str | None:
         """Where `--source` says to take it from."""
@@ -144,12 +147,6 @@ class Planner:
             raise InputError(f"--source {recipe.name}={chosen}: a folder has no other versions.")
         return chosen or _default_version(recipe, series_of(self._python))
 
-    def _test_requirements(self) -> FoundRequirements:
-        folder = own_folder(self._target)
-        if self._suite.requires is None and folder:
-            return find_test_requirements(folder)
-        return FoundRequirements(self._suite.requires or ())
-
     def _dependencies(self, unlisted: list[Recipe], wanted: list[Requirement]) -> list[Requirement]:
         """`wanted` and all that the recipes which no index lists depend on, with their extras."""
         declared = {}
@@ -182,11 +179,10 @@ class Planner:
                 hint=f"Add --python {fitting[0]}." if fitting else "Name one with --python.",
             )
 
-    def _resolve_environment(self, found: FoundRequirements) -> tuple[list[Recipe], list[Pinned]]:
+    def _resolve_environment(self) -> tuple[list[Recipe], list[Pinned]]:
         overrides = self._overrides
         added = applicable(overrides.added, self._python)
-        asked = replaced(applicable(found.requirements, self._python), added)
-        asked += applicable(_SUITE_TOOLS.get(self._suite.kind, ()), self._python)
+        asked = [*replaced(self._suite.requirements, added), *self._suite.tools]
         # Naming a recipe's source asks for that recipe, whether or not anything else does.
         names = {self._target.name, *overrides.places, *overrides.versions}
         while True:
@@ -284,9 +280,23 @@ class Planner:
     def _role(self, recipe: Recipe) -> Role:
         return "target" if recipe.name == self._target.name else "dependency"
 
+    def _brings(self, requirement: Requirement) -> list[str]:
+        if name_of(requirement) == self._target.name:
+            return []
+        pinned = self._requirements.resolve(
+            str(requirement), [requirement], provided=[self._target.name]
+        )
+        return [pin.name for pin in pinned]
+
+    def _resolve_buildable(self) -> tuple[list[Recipe], list[Pinned]]:
+        while True:
+            recipes, packages = self._resolve_environment()
+            failed = (package for package in packages if package in self.unbuildable)
+            if not any(self._suite.do_without(package, self._brings) for package in failed):
+                return recipes, packages
+
     def plan(self) -> Plan:
-        found = self._test_requirements()
-        recipes, packages = self._resolve_environment(found)
+        recipes, packages = self._resolve_buildable()
         pins = {pin.name: pin for pin in packages}
         done: dict[str, Step] = {}
         # The target last, since a requirement that has a recipe may be a build requirement too.
@@ -307,9 +317,9 @@ class Planner:
         return Plan(
             self._target,
             self._suite_name,
-            expand(self._suite, target.version),
+            expand(self._suite.suite, target.version),
             (self._interpreter, *done.values()),
             tuple(pins.values()),
             source,
-            found.origin,
+            tuple(self._suite.notes),
         )

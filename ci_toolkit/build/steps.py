@@ -48,7 +48,7 @@ class Plan:
     steps: tuple[Step, ...]  # each after what it needs, so the interpreter first
     packages: tuple[Pinned, ...]  # all else that the environment holds, stock wheels included
     target_source: ResolvedSource | None
-    requirements_origin: str  # where the test requirements were found, if they had to be
+    notes: tuple[str, ...]  # such as where the test requirements were found
 
     @property
     def interpreter(self) -> Step:

@@ -14,9 +14,11 @@ from ci_toolkit.build.elf import shared_libraries
 from ci_toolkit.build.layout import Installation, keep_sources
 from ci_toolkit.build.scripts import keep_suppressions, recipe_variables, run_script
 from ci_toolkit.build.steps import Step
+from ci_toolkit.build.unbuildable import newer_python_hint
 from ci_toolkit.build.workdir import MESON_BACKEND, MESON_FOLDER, source_tree
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.trees import fresh_folder, link_tree, walk
+from ci_toolkit.errors import BuildError
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.runfolder import SOURCE_ROOT
 from ci_toolkit.sources.requirements import Pinned, applicable, name_of
@@ -40,6 +42,14 @@ class WheelBuild:
         self._log = context.log(step.wanted, hint=step.recipe.build.hint)
 
     def run(self, entry: Path) -> None:
+        try:
+            self._build(entry)
+        except BuildError as error:
+            advice = newer_python_hint(self._log.output, self._interpreter.series)
+            error.hint = f"{advice}\n{error.hint}".strip()
+            raise
+
+    def _build(self, entry: Path) -> None:
         step, log = self._step, self._log
         wheels = fresh_folder(entry / "wheels")
         with self._context.store.workspace(step.name) as work:

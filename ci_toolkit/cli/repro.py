@@ -12,8 +12,8 @@ from rich.text import Text
 from ci_toolkit.cli import console
 from ci_toolkit.cli.building import Invocation, build_options
 from ci_toolkit.errors import ExitCode, InputError, ToolkitError
-from ci_toolkit.report.document import REPORT_FILE, read_document
-from ci_toolkit.report.outputs import HTML_FILE, write_outputs
+from ci_toolkit.report.document import HTML_FILE, REPORT_FILE, read_document
+from ci_toolkit.report.outputs import write_outputs
 from ci_toolkit.report.overview import finding_title
 from ci_toolkit.report.phrases import counted
 from ci_toolkit.run import outfolder

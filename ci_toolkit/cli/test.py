@@ -28,9 +28,8 @@ class _CommandWithArguments(click.Command):
         except click.UsageError as error:
             stray = isinstance(error, click.NoSuchOption) and not error.possibilities
             if stray or "extra argument" in error.message:
-                error.message = (
-                    f"{error.message.rstrip('.')}. Tests and their options go after `--`."
-                )
+                message = f"{error.message.rstrip('.')}. Tests and their options go after `--`."
+                raise click.UsageError(message, ctx) from None
             raise
         ctx.params["args"] = tuple(theirs)
         return rest

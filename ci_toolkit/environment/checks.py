@@ -39,6 +39,4 @@ def notes(plan: Plan, inventory: Inventory) -> tuple[str, ...]:
         found.append(
             f"Stripped of symbols, so reports show offsets: {', '.join(inventory.stripped)}."
         )
-    if plan.requirements_origin:
-        found.append(f"Test requirements come from {plan.requirements_origin}.")
-    return tuple(found)
+    return (*found, *plan.notes)

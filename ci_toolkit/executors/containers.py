@@ -142,8 +142,9 @@ def _toolkit_files() -> dict[str, bytes]:
     folders = {"": shipped.PACKAGE}
     for data in (shipped.RECIPES, shipped.SUPPRESSIONS, shipped.WORKFLOWS):
         folders[f"data/{data.name}/"] = data
+    package = f"{TOOLKIT_FOLDER}/ci_toolkit"
     return {
-        f"{TOOLKIT_FOLDER}/ci_toolkit/{prefix}{path.relative_to(folder).as_posix()}": path.read_bytes()
+        f"{package}/{prefix}{path.relative_to(folder).as_posix()}": path.read_bytes()
         for prefix, folder in folders.items()
         for path in folder.rglob("*")
         if path.is_file() and "__pycache__" not in path.parts

@@ -13,6 +13,7 @@ from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.planning import Planner, Resolvers, option_choices
 from ci_toolkit.build.runtime import find_launcher
 from ci_toolkit.build.steps import Plan
+from ci_toolkit.build.unbuildable import UnbuildableRequirement
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import digest_of
 from ci_toolkit.cache.remote import Remote
@@ -94,6 +95,23 @@ def _learn_dependencies(plan: Plan, entries: dict[str, Entry], resolvers: Resolv
             resolvers.revealed[step.source.digest] = lines
 
 
+def _assemble(
+    context: BuildContext, planner: Planner, plan: Plan, run: GraphRun
+) -> tuple[Plan, Entry]:
+    """Plans anew for as long as that gets rid of a requirement which does not build."""
+    while True:
+        try:
+            return plan, assemble(context, plan, run.entries)
+        except UnbuildableRequirement as error:
+            planner.unbuildable.add(error.package)
+            plan = planner.plan()
+            if error.package in plan.packages:
+                raise
+            context.store.progress.note(error.message)
+            context.resolvers.pins.save()
+            run.run(plan.steps)
+
+
 @contextlib.contextmanager
 def _resolvers(
     targets: Sequence[Recipe], options: BuildOptions, progress: Progress
@@ -142,9 +160,9 @@ def built(
                     _learn_dependencies(plan, run.entries, resolvers)
                 plans = [planner.plan() for planner in planners]
             resolvers.pins.save()
-            for plan in plans:
-                entry = assemble(context, plan, run.entries)
-                environments.append(describe(context, plan, run.entries, entry))
+            for index, planner in enumerate(planners):
+                plans[index], entry = _assemble(context, planner, plans[index], run)
+                environments.append(describe(context, plans[index], run.entries, entry))
         steps = {step.key: step for plan in plans for step in plan.steps}
         result = BuildResult(
             steps=tuple(run.results.get(key) or look_up(store, s) for key, s in steps.items()),

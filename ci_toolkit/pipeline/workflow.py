@@ -170,12 +170,12 @@ def cache_outputs(inputs: Inputs, interpreter_key: str, whole_key: str) -> dict[
 
 
 def partial_key(cache_key: str, run: str) -> str:
-    """For what a failed build finished. GitHub never replaces a cache, so the real key stays free."""
+    """For what a failed build finished. GitHub never replaces a cache: the real key stays free."""
     return f"{cache_key.rpartition('-')[0]}-partial-{run}"
 
 
 def trim_cache(cache: Path, build_started: float) -> None:
-    """Keeps what this build used, and ccache. Otherwise each saved cache would hold all before it."""
+    """Keeps what this build used, and ccache, or each saved cache would hold all before it."""
     store = Store(cache)
     for item in upkeep.items(store):
         is_stale = item.last_used < build_started - 1  # file times lag the clock a little
@@ -200,7 +200,7 @@ def ran_without_fault(shard: Document) -> bool:
 
 
 def job_problems(build: str, test: str, *, found_fault: bool) -> list[str]:
-    """What the jobs' own results add: an earlier attempt's artifact must not pass for a lost one."""
+    """What the jobs' results add: an earlier attempt's artifact must not pass for a lost one."""
     ended = {"failure": "failed", "cancelled": "was cancelled", "skipped": "was skipped"}
     if build != "success":
         return [f"The build job {ended.get(build, 'gave no result')}."]

@@ -177,9 +177,9 @@ class ProjectLists:
             stems += [place + form for place in places for form in forms]
             stems += [f"requirements/{name}", f"requirements.d/{name}"]
         for stem in stems:
-            path = present.get(f"{stem}.txt") or present.get(f"{stem}.in")
-            if path and path.is_file():
-                yield path
+            file = present.get(f"{stem}.txt") or present.get(f"{stem}.in")
+            if file and file.is_file():
+                yield file
 
     def _other_tools(self, name: str) -> Iterator[tuple[str, list[str]]]:
         tools = table(self._pyproject, "tool")
@@ -224,7 +224,7 @@ class ProjectLists:
 
     def all(self) -> list[RequirementList]:
         """The likeliest to be right first."""
-        lists = []
+        lists: list[RequirementList] = []
         for for_tests in (True, False):
             for origin, read in self._readers(for_tests):
                 reader = RequirementReader(self._folder, self._own_name)

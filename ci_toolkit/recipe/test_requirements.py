@@ -173,16 +173,3 @@ def detect_suite(folder: Path, own_name: str, series: str) -> DetectedSuite:
     chooser.take_used(lists)
     notes = tuple(dict.fromkeys((*project.notes, *chooser.notes)))
     return DetectedSuite(chooser.chosen, selection, notes)
-
-
-@dataclass(frozen=True)
-class FoundRequirements:
-    requirements: tuple[str, ...] = ()
-    origin: str = ""
-
-
-def find_test_requirements(folder: Path) -> FoundRequirements:
-    from ci_toolkit.recipe.implied import project_name
-
-    found = detect_suite(folder, project_name(folder), "3.13")
-    return FoundRequirements(found.requirements, " and ".join(found.by_origin))

@@ -44,7 +44,8 @@ class Agents:
         (partial / AGENT_PACKAGE).mkdir(parents=True)
         for source in sources:
             shutil.copyfile(source, partial / AGENT_PACKAGE / source.name)
-        compiler = [*environment.launcher, environment.build_python, "-I", "-m", "compileall"]
+        python = [*environment.launcher, str(environment.build_python)]
+        compiler = [*python, "-I", "-m", "compileall"]
         process.capture(
             [*compiler, "-q", "--invalidation-mode=unchecked-hash", partial], env=_QUIET
         )

@@ -11,7 +11,9 @@ from ci_toolkit.runfolder import EVENTS_FILE, LOCK_FILE, LOGS_FOLDER, RUN_FILE, 
 
 HOME = Path(".ci-toolkit")
 _RUN_FILES = (EVENTS_FILE, LOCK_FILE, RUN_FILE)
-_REPORT_FILES = ["report.json", "report.html", "summary.md", "junit.xml", "report.sarif", "durations.json"]
+_REPORT_FILES = (
+    "report.json", "report.html", "summary.md", "junit.xml", "report.sarif", "durations.json",
+)  # fmt: skip
 _OUR_LOG = re.compile(r"\d{4,}\.log|(pytest|coverage|bazel|build)\.txt")
 
 
@@ -53,7 +55,7 @@ def _clear_run(folder: Path) -> None:
 def _in_the_way(folder: Path) -> list[str]:
     names = [*_RUN_FILES, f"{LOGS_FOLDER}/live"]
     if not _holds_a_report(folder):
-        names += _REPORT_FILES
+        names.extend(_REPORT_FILES)
     if (folder / LOGS_FOLDER).is_dir():
         logs = (file.name for file in (folder / LOGS_FOLDER).iterdir())
         names += [f"{LOGS_FOLDER}/{name}" for name in logs if _OUR_LOG.fullmatch(name)]

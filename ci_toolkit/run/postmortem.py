@@ -42,7 +42,8 @@ def cause_of_death(status: int, reports: Sequence[Report] = (), *, starved: bool
         if report.is_crash:
             name = _SANITIZER_SIGNALS.get(report.kind, report.kind)
             meaning = f" ({signal.strsignal(signal.Signals[name])})" if name[:3] == "SIG" else ""
-            return f"crashed with {name}{meaning} in {' '.join(functions(report)[:1]) or 'native code'}"
+            place = next(iter(functions(report)), "native code")
+            return f"crashed with {name}{meaning} in {place}"
     if status == -signal.SIGKILL:
         if starved:
             return "was killed by the kernel (SIGKILL): out of memory"

@@ -44,11 +44,29 @@ _WATCHFUL = {
     "symbolize": "1",
 }
 # Each of these, when off, drops one kind of report other than races.
-_KINDS_OF_REPORT = ["detect_deadlocks", "report_destroy_locked", "report_mutex_bugs", "report_signal_unsafe", "report_thread_leaks"]
+_KINDS_OF_REPORT = (
+    "detect_deadlocks", "report_destroy_locked", "report_mutex_bugs", "report_signal_unsafe",
+    "report_thread_leaks",
+)  # fmt: skip
 # The runner decides where reports go and what they look like.
-_OURS = ["demangle", "external_symbolizer_path", "force_background_thread", "help", "include", "include_if_exists", "log_exe_name", "log_path", "log_suffix", "log_to_syslog", "print_summary", "stack_trace_format", "strip_path_prefix", "symbolize_inline_frames", "symbolize_vs_style", "verbosity"]
-_SWITCHES = ["allocator_may_return_null", "allow_user_segv_handler", "disable_coredump", "dump_registers", "enable_annotations", "no_huge_pages_for_shadow", "print_cmdline", "print_full_thread_history", "second_deadlock_stack", "suppress_equal_addresses", "suppress_equal_stacks", "use_sigaltstack"]
-_NUMBERS = ["atexit_sleep_ms", "clear_shadow_mmap_threshold", "flush_symbolizer_ms", "handle_abort", "handle_segv", "handle_sigbus", "handle_sigfpe", "handle_sigill", "handle_sigtrap", "hard_rss_limit_mb", "history_size", "malloc_context_size", "max_allocation_size_mb", "mmap_limit_mb", "print_module_map", "soft_rss_limit_mb"]
+_OURS = (
+    "demangle", "external_symbolizer_path", "force_background_thread", "help", "include",
+    "include_if_exists", "log_exe_name", "log_path", "log_suffix", "log_to_syslog",
+    "print_summary", "stack_trace_format", "strip_path_prefix", "symbolize_inline_frames",
+    "symbolize_vs_style", "verbosity",
+)  # fmt: skip
+_SWITCHES = (
+    "allocator_may_return_null", "allow_user_segv_handler", "disable_coredump", "dump_registers",
+    "enable_annotations", "no_huge_pages_for_shadow", "print_cmdline", "print_full_thread_history",
+    "second_deadlock_stack", "suppress_equal_addresses", "suppress_equal_stacks",
+    "use_sigaltstack",
+)  # fmt: skip
+_NUMBERS = (
+    "atexit_sleep_ms", "clear_shadow_mmap_threshold", "flush_symbolizer_ms", "handle_abort",
+    "handle_segv", "handle_sigbus", "handle_sigfpe", "handle_sigill", "handle_sigtrap",
+    "hard_rss_limit_mb", "history_size", "malloc_context_size", "max_allocation_size_mb",
+    "mmap_limit_mb", "print_module_map", "soft_rss_limit_mb",
+)  # fmt: skip
 _TRUTH = {"1": "1", "true": "1", "yes": "1", "0": "0", "false": "0", "no": "0"}
 _SEPARATORS = " ,:\n\t\r"
 _OPTION = re.compile(r"""([^= ,:\n\t\r]+)=(?:"([^"]*)"|'([^']*)'|(?!["'])([^ ,:\n\t\r]*))""")

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.e2e
 
 RECORDER = """
 import hashlib, json, os, sys, tarfile, urllib.request
-options = dict(word.removeprefix("--bazel_options=--repo_env=").partition("=")[::2] for word in sys.argv)
+words = (word.removeprefix("--bazel_options=--repo_env=") for word in sys.argv)
+options = dict(word.partition("=")[::2] for word in words)
 tarball = urllib.request.urlretrieve(options["HERMETIC_PYTHON_URL"])[0]
 json.dump(
     {

@@ -16,8 +16,9 @@ pytestmark = pytest.mark.e2e
 WITH_TOKEN = {"CI_TOOLKIT_CACHE_TOKEN": TOKEN}
 PATHS = """
 import os, sys, sysconfig
-paths = [sys.prefix, sysconfig.get_path("include"), *sysconfig.get_config_vars("INCLUDEPY", "BINDIR")]
-assert all(path.startswith(os.environ["CI_TOOLKIT_PREFIX"]) and os.path.isdir(path) for path in paths)
+paths = [sysconfig.get_path("include"), *sysconfig.get_config_vars("INCLUDEPY", "BINDIR")]
+for path in (sys.prefix, *paths):
+    assert path.startswith(os.environ["CI_TOOLKIT_PREFIX"]) and os.path.isdir(path), path
 assert "CI_TOOLKIT_CACHE_TOKEN" not in os.environ
 """
 

@@ -1,4 +1,4 @@
-"""Any command. Each of the suite's `tests` is one call of it; without any, the command is the test."""
+"""Any command. Each of the suite's `tests` is one call of it; with none, it is the one test."""
 
 import itertools
 import shlex

@@ -114,7 +114,8 @@ class AbsltestSuite(_UnittestSuite):
     def _selection(self) -> tuple[dict[str, list[str]], list[str]]:
         """Each script with the tests named in it, and the options for all scripts."""
         context = self.context
-        named, options = [], list(context.suite.args)
+        named: list[str] = []
+        options = list(context.suite.args)
         for word in context.arguments():
             is_script = word.partition("::")[0].endswith(".py") and not word.startswith("-")
             (named if is_script else options).append(word)

@@ -1,0 +1,81 @@
+"""Runs `ci-toolkit test`, with no recipe and no option, in the sdists of real packages.
+
+    python benchmarks/real_packages.py [--keep FOLDER] [NAME[==VERSION]...]
+
+Prints one row of a table for each. It needs the package index.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import requests
+
+from ci_toolkit.cache.archives import unpack
+from ci_toolkit.recipe.metadata import read_metadata
+from ci_toolkit.sources.index import find_sdist
+
+PACKAGES = {
+    "markupsafe": "3.0.4",
+    "ujson": "6.1.0",
+    "msgpack": "1.2.4",
+    "simplejson": "4.3.0",
+    "mapbox-earcut": "2.1.0",
+    "multidict": "6.6.4",
+    "bitarray": "3.8.0",
+    "contourpy": "1.3.3",
+    "frozenlist": "1.8.0",
+    "kiwisolver": "1.4.9",
+    "mmh3": "5.2.0",
+    "wrapt": "2.0.1",
+    "xxhash": "3.6.0",
+}
+
+
+def fetch(name: str, version: str, folder: Path) -> Path:
+    if not folder.exists():
+        response = requests.get(find_sdist(name, version).url, timeout=60)
+        response.raise_for_status()
+        with tempfile.NamedTemporaryFile() as archive:
+            archive.write(response.content)
+            archive.flush()
+            unpack(Path(archive.name), folder, name)
+    return next(path for path in folder.iterdir() if path.is_dir())
+
+
+def row(name: str, version: str, work: Path) -> str:
+    project = fetch(name, version, work / f"{name}-{version}")
+    started = time.monotonic()
+    with (project.parent / "output.txt").open("w") as output:
+        command = [sys.executable, "-m", "ci_toolkit", "test"]
+        code = subprocess.run(command, cwd=project, stdout=output, stderr=output).returncode
+    seconds = time.monotonic() - started
+    cells = [f"{name} {version}", read_metadata(project).backend.split(".")[0], str(code)]
+    if reports := sorted(project.glob(".ci-toolkit/runs/*/report.json")):
+        report = json.loads(reports[-1].read_text())
+        outcomes = ", ".join(f"{count:,} {word}" for word, count in report["outcomes"].items())
+        owners = [finding["owner"] for finding in report["findings"]]
+        findings = ", ".join(f"{owners.count(one)} in {one}" for one in dict.fromkeys(owners))
+        problem = " ".join(report["problems"][:1])
+        cells += [outcomes, findings or "none", f"{seconds:.0f} s", problem]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a folder to work in, which is kept")
+    parser.add_argument("packages", nargs="*", default=list(PACKAGES))
+    arguments = parser.parse_args()
+    print("| Package | Back end | Exit | Tests | Findings | Time | Problem |\n" + "|---" * 7 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for package in arguments.packages:
+            name, _, version = package.partition("==")
+            print(row(name, version or PACKAGES[name], arguments.keep or Path(scratch)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
