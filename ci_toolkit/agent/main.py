@@ -51,7 +51,8 @@ class Agent:
 
 def _check(settings: Message, channel: Channel) -> None:
     channel.send("interpreter", gil=gil_is_on())
-    plant_race()
+    if not gil_is_on():  # the two threads would wait for each other
+        plant_race()
     channel.send("planted")
     for name in settings["imports"]:
         try:

@@ -54,7 +54,13 @@ def _as_json(item: upkeep.Item) -> dict[str, object]:
 
 @click.group()
 def cache() -> None:
-    """Look after the cache of builds."""
+    """Look after the cache of builds.
+
+    \b
+    Examples:
+      ci-toolkit cache why numpy
+      ci-toolkit cache prune --max-size 5G
+    """
 
 
 @cache.command("list")

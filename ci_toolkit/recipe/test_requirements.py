@@ -128,7 +128,7 @@ class _Chooser:
             except InvalidRequirement:
                 continue  # pytest will complain
         for name, plugin in self._known.plugins.items():
-            if plugin.unless in self._present:
+            if plugin.unless and plugin.unless in self._present:
                 continue
             if plugin.settings and re.search(plugin.settings, settings, re.MULTILINE):
                 yield "pytest's settings", name

@@ -55,7 +55,8 @@ async def check_interpreter(context: Context, agents: Agents, *, import_target: 
     finally:
         child.close()
     recorder.check("gil", not gil, "The GIL is on, and hides races." if gil else "")
-    recorder.check("canary", _caught(child), "" if _caught(child) else _why_missed(child))
+    if not gil:
+        recorder.check("canary", _caught(child), "" if _caught(child) else _why_missed(child))
     if gil or not _caught(child):
         raise RunStopped("No test was run, since none could have shown a race.")
 

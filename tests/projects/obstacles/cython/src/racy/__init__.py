@@ -1,0 +1,3 @@
+from racy._core import bump
+
+__all__ = ["bump"]

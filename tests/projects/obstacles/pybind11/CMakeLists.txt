@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.18)
+project(racy LANGUAGES CXX)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+pybind11_add_module(racy racy.cpp)
+install(TARGETS racy DESTINATION .)

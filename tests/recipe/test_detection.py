@@ -1,0 +1,128 @@
+"""What a project's own files say about its tests."""
+
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from ci_toolkit import shipped
+from ci_toolkit.build.unbuildable import newer_python_hint
+from ci_toolkit.errors import InputError
+from ci_toolkit.recipe.catalog import load_target
+from ci_toolkit.recipe.json_schema import json_schema
+from ci_toolkit.recipe.test_requirements import detect_suite
+from tests.repositories import write_files
+
+CIBUILDWHEEL = "[tool.cibuildwheel]\ntest-requires = "
+PLACES = {
+    "group 'tests'": {
+        "pyproject.toml": "[dependency-groups]\nbase = ['wanted>=2']\n"
+        "tests = [{include-group = 'base'}]\ndev = ['other']"
+    },
+    "group 'dev'": {"pyproject.toml": "[dependency-groups]\ndev = ['wanted>=2', 'ruff', 'mypy']"},
+    "extra 'test'": {"pyproject.toml": "[project.optional-dependencies]\nTest = ['wanted>=2']"},
+    "extra 'testing'": {
+        "setup.py": "EXTRAS = {'testing': ['wanted>=2']}\nsetup(extras_require=EXTRAS)"
+    },
+    "cibuildwheel": {"pyproject.toml": CIBUILDWHEEL + "['wanted>=2']"},
+    "cibuildwheel's": {
+        "pyproject.toml": CIBUILDWHEEL + "'-r {project}/ci/wheels.txt'",
+        "ci/wheels.txt": "wanted>=2",
+    },
+    "tox.ini": {"tox.ini": "[testenv]\ndeps =\n    wanted>=2\n    py27: other\ncommands = pytest"},
+    "requirements/test.txt": {
+        "requirements/test.txt": "-r base.txt\n-e .",
+        "requirements/base.txt": "# Why.\nwanted>=2  # why",
+    },
+    "Test-Requirements.txt": {"Test-Requirements.txt": "\ufeffwanted>=2 \r\n\r\n"},
+}
+
+
+def detect(folder, files):
+    return detect_suite(write_files(folder, files), "own", "3.13")
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_requirements_are_found_and_their_place_is_named(tmp_path, place):
+    found = detect(tmp_path, PLACES[place])
+    assert found.requirements == ("wanted>=2",)
+    assert place in found.origin
+
+
+def test_what_settings_and_tests_use_is_added_where_no_list_has_it(tmp_path):
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --cov=own -n auto",
+        "tests/test_it.py": "import hypothesis\nimport own\nimport helper\nimport unheard_of",
+        "tests/helper.py": "",
+    }
+    assert set(detect(tmp_path, files).requirements) == {"hypothesis", "pytest-cov", "pytest-xdist"}
+
+
+def test_a_pytest_too_old_for_the_runner_is_passed_over_with_a_note(tmp_path):
+    found = detect(tmp_path, {"requirements-test.txt": "pytest<5\nwanted"})
+    assert found.requirements == ("wanted",)
+    assert "pytest<5" in found.notes[0]
+
+
+def test_a_broken_list_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"pyproject\.toml.*'test'.*no requirement"):
+        detect(tmp_path, {"pyproject.toml": "[dependency-groups]\ntest = ['not one!']"})
+
+
+@pytest.mark.parametrize(
+    ("files", "tests", "args"),
+    [
+        ({"tests/test_a.py": "", "vendor/lib/test_b.py": ""}, (), ("--ignore=vendor",)),
+        ({"tests/tests.py": ""}, ("tests/tests.py",), ()),
+        (
+            {
+                "pyproject.toml": "[tool.cibuildwheel]\ntest-command = 'pytest {project}/checks'",
+                "checks/test_a.py": "",
+                "other/test_b.py": "",
+            },
+            ("checks",),
+            (),
+        ),
+        ({"pytest.ini": "[pytest]\ntestpaths = a", "docs/test_b.py": ""}, (), ()),
+    ],
+    ids=["vendored-tests", "unittest-names", "test-command", "own-settings"],
+)
+def test_the_selection_is_the_projects_own_suite(tmp_path, files, tests, args):
+    selection = detect(tmp_path, files).selection
+    assert (selection.tests, selection.args) == (tests, args)
+
+
+@pytest.mark.parametrize(
+    ("line", "hinted"),
+    [
+        ('error: "The free-threaded build requires CPython 3.14 or newer"', True),
+        ("error: Python 3.9 or newer is required", False),
+        ("/usr/include/python3.14/x.h:1: error: Python object expected", False),
+    ],
+)
+def test_only_a_complaint_about_a_newer_python_gives_that_hint(line, hinted):
+    assert ("--python 3.14" in newer_python_hint(line, "3.13")) == hinted
+
+
+def test_the_shipped_json_schema_is_current_and_fits_the_recipes():
+    schema = json.loads((shipped.RECIPES / "schema.json").read_text())
+    assert schema == json.loads(json.dumps(json_schema())), "write it anew: ci-toolkit schema"
+    for file in shipped.RECIPES.glob("*.yaml"):
+        jsonschema.validate(yaml.safe_load(file.read_text()), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"suites": {"default": {"timeuot": 5}}}, schema)
+
+
+def test_init_writes_what_was_detected_and_overwrites_nothing(cold_toolkit, tmp_path):
+    write_files(tmp_path, {"setup.py": "setup(name='own')", "requirements-test.txt": "wanted>=2"})
+    cold_toolkit("init", expect=0)
+    recipe, workflow = tmp_path / "ci-toolkit.yaml", tmp_path / ".github/workflows/tsan.yml"
+    assert "tsan.yml@" in yaml.safe_load(workflow.read_text())["jobs"]["tsan"]["uses"]
+    assert load_target(str(tmp_path)).name == "own"
+
+    recipe.write_text(recipe.read_text().replace("# requires:", "requires:"))
+    workflow.write_text("mine")
+    cold_toolkit("init", expect=0)
+    assert load_target(str(tmp_path)).suites["default"].requires == ("wanted>=2",)
+    assert workflow.read_text() == "mine"

@@ -1,0 +1,157 @@
+"""A log as people really have it gives the findings of a clean one."""
+
+import gzip
+import io
+import itertools
+import lzma
+import textwrap
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ci_toolkit.errors import InputError
+from ci_toolkit.sanitizer import logfiles
+from ci_toolkit.sanitizer.draft import MAX_FRAMES
+from ci_toolkit.sanitizer.identity import finding_id, functions
+from ci_toolkit.sanitizer.parser import MAX_LINE_CHARACTERS, LogParser, parse_text
+from tests.sanitizer.runtimes import DATA, recorded
+
+NAMES = sorted(path.stem for path in DATA.glob("*.log"))
+LOG = "".join(recorded(name) for name in NAMES if "fatal" not in name and "coloured" not in name)
+
+
+def summary(reports):
+    return [(finding_id(report), functions(report), report.complete) for report in reports]
+
+
+def read(data):
+    reader = logfiles.LogReader("log")
+    logs = reader.read_stream(io.BytesIO(data))
+    reports = [report for _, pieces in logs for report in LogParser().parse(pieces)]
+    return summary(reports), reader.problems
+
+
+def each_line(pattern):
+    lines = enumerate(LOG.splitlines())
+    return "".join(pattern.format(line, n // 60 % 60, n % 60) + "\n" for n, line in lines).encode()
+
+
+def zipped(members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+FORMS = {
+    "github": each_line("test (1)\tRun tests\t2026-01-02T03:{1:02}:{2:02}.1234567Z {0}"),
+    "compose": each_line("web-1  | {0}"),
+    "buildkit": each_line("#12 {1}.{2} {0}"),
+    "quoted": each_line("> > {0}"),
+    "indented": textwrap.indent(LOG, "\t    ").encode(),
+    "dedented": "\n".join(map(str.strip, LOG.splitlines())).encode(),
+    "coloured": each_line("\x1b[1m\x1b[31m{0}\x1b[0m"),
+    "interleaved": each_line("{0}\ntests/test_a.py::test_{2} PASSED [ {1}%]"),
+    "crlf": LOG.replace("\n", "\r\n").encode("utf-8-sig"),
+    "powershell": LOG.replace("\n", "\r\n").encode("utf-16"),
+    "latin-1": LOG.replace("/src/", "/src/zoë/").encode("latin-1"),
+    "other folder": LOG.replace("/src/", "/home/zoë/my src (2)/").encode(),
+    "gzip": gzip.compress(LOG.encode()),
+    "xz": lzma.compress(LOG.encode()),
+    "github's zip": zipped({"0_test.txt": LOG, "test/3_Run tests.txt": LOG}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_findings(form):
+    clean = summary(parse_text(LOG).reports)
+    assert len(clean) > 20
+    assert read(FORMS[form]) == (clean, [])
+
+
+def only_id(name):
+    (report,) = parse_text(recorded(name)).reports
+    return finding_id(report)
+
+
+def test_one_race_has_one_id_in_either_order_and_compiler():
+    names = ("clang-race", "gcc-race", "clang-race-swapped", "gcc-race-swapped", "clang-coloured")
+    assert len(set(map(only_id, names))) == 1
+
+
+def test_races_behind_one_interceptor_stay_apart():
+    assert only_id("clang-race-left") != only_id("clang-race-right")
+
+
+def test_a_report_that_is_cut_off_at_either_end_is_kept():
+    lines = recorded("clang-race").splitlines(keepends=True)
+    for part in (*(lines[:end] for end in range(2, 20)), *(lines[at:] for at in range(2, 20))):
+        assert [report.complete for report in parse_text("".join(part)).reports] == [False]
+
+
+def test_jobs_that_share_a_log_are_told_apart():
+    left, right = (recorded(f"clang-race-{side}").splitlines() for side in ("left", "right"))
+    mixed = "".join(f"a-1 | {a}\nb-1 | {b}\n" for a, b in zip(left, right, strict=True))
+    assert [finding_id(report) for report in parse_text(mixed).reports] == [
+        only_id("clang-race-left"),
+        only_id("clang-race-right"),
+    ]
+
+
+LINES = st.sampled_from(sorted({line for name in NAMES for line in recorded(name).splitlines()}))
+DAMAGED = st.builds(
+    lambda line, at, junk, rest: line[:at] + junk + line[at:] * rest,
+    LINES,
+    st.integers(0, 80),
+    st.text(max_size=5),
+    st.booleans(),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(LINES | DAMAGED | st.text(), max_size=30))
+def test_the_parser_never_raises(lines):
+    for report in parse_text("\n".join(lines)).reports:
+        assert len(finding_id(report)) == 12
+
+
+@given(st.sampled_from([b"", b"\x1f\x8b", b"PK\x03\x04", b"\xff\xfe", b"\xfd7zXZ\0"]), st.binary())
+def test_any_bytes_can_be_read(mark, data):
+    assert read(mark + data)[0] == []
+
+
+@settings(max_examples=20)
+@given(st.lists(st.integers(0, len(LOG)), max_size=20))
+def test_it_does_not_matter_where_pieces_end(cuts):
+    ends = [0, *sorted(cuts), len(LOG)]
+    pieces = (LOG[start:end] for start, end in itertools.pairwise(ends))
+    assert summary(LogParser().parse(pieces)) == summary(parse_text(LOG).reports)
+
+
+def test_long_lines_and_deep_stacks_are_clipped_with_a_note():
+    frames = "".join(f"    #{n} deep /src/a.c:1 (a+0x1)\n" for n in range(MAX_FRAMES + 50))
+    start = "WARNING: ThreadSanitizer: data race (pid=1)\n  Write of size 1 at 0x1 by thread T1:\n"
+    parsed = parse_text("." * 3 * MAX_LINE_CHARACTERS + start + frames)
+    assert len(parsed.reports[0].stacks[0].frames) == MAX_FRAMES
+    assert ["clipped" in note for note in parsed.notes] == [True, True]
+
+
+def test_an_archive_beyond_the_limits_is_refused(monkeypatch):
+    nested = LOG.encode()
+    for _ in range(logfiles.MAX_ARCHIVE_DEPTH + 1):
+        nested = gzip.compress(nested)
+    with pytest.raises(InputError, match="deep"):
+        read(nested)
+    monkeypatch.setattr(logfiles, "MAX_UNPACKED_BYTES", 1000)
+    for packed in (FORMS["gzip"], FORMS["github's zip"]):
+        with pytest.raises(InputError, match="limit of 1,000 bytes"):
+            read(packed)
+
+
+def test_a_damaged_archive_gives_what_it_holds_and_says_so():
+    reports, problems = read(FORMS["gzip"][: len(FORMS["gzip"]) // 2])
+    assert reports
+    assert "cut off or damaged" in problems[0]
