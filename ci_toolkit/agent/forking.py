@@ -1,7 +1,6 @@
 """Forks workers from the process that collected the tests."""
 
 import atexit
-import faulthandler
 import fcntl
 import os
 import select
@@ -99,8 +98,6 @@ class Forker:
         # Kept open: children that lost TSAN_OPTIONS find their worker by it.
         os.open(order["anchor"], os.O_RDONLY)
         self._runtime.enter(order["folder"])
-        if faulthandler.is_enabled():
-            faulthandler.enable(2)
         # What imports registered is for the parent to run, once, after the last worker.
         atexit._clear()
         for descriptor, position in read_positions.items():

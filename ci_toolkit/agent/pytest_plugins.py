@@ -103,6 +103,11 @@ def as_worker(config: Any, order: Message, *, like_xdist: bool) -> Iterator[None
         _save_coverage(plugins.get_plugin("_cov"))
 
 
+def drop_coverage_contexts(options: argparse.Namespace) -> None:
+    """Switching them takes far longer than a test does, and only the table of totals is kept."""
+    options.cov_context = None
+
+
 def keep_coverage_data(options: argparse.Namespace) -> None:
     """A fresh worker must not erase what its siblings have measured."""
     options.cov_append = True

@@ -47,6 +47,7 @@ class Driver:
         self._agent.channel.send("collecting", file="conftest.py")
         options = early_config.known_args_namespace
         self.inventory.dist = pytest_plugins.switch_off_xdist(options)
+        pytest_plugins.drop_coverage_contexts(options)
         if self._settings["role"] == "worker":
             pytest_plugins.keep_coverage_data(options)
         return (yield)

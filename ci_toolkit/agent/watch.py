@@ -1,6 +1,7 @@
 """Prepares the process for each test, and notices what the test did beside passing or failing."""
 
 import contextlib
+import faulthandler
 import functools
 import random
 import sys
@@ -94,6 +95,9 @@ class Watch:
         self._owned = {"imports": procfs.threads() | procfs.children()}
         self._unraisable = sys.unraisablehook
         sys.unraisablehook = self._unraisable_or_thread_failed
+        if faulthandler.is_enabled():
+            # Without the GIL, reading the stacks of threads that still run can crash in turn.
+            faulthandler.enable(2, all_threads=False)
 
     def begin(self, test: str, prefix: str, seed: int) -> None:
         self._test = test

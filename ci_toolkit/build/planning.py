@@ -1,5 +1,6 @@
 """Decides what a target needs: which recipes, at which versions, and which other packages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
@@ -13,7 +14,7 @@ from ci_toolkit.build.suite_planning import PlannedSuite
 from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.build.unbuildable import Unbuildable
 from ci_toolkit.cache.store import Store, Wanted
-from ci_toolkit.errors import InputError
+from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.options import BuildOptions
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
 from ci_toolkit.recipe.choices import checked_choices, configured
@@ -280,19 +281,19 @@ class Planner:
     def _role(self, recipe: Recipe) -> Role:
         return "target" if recipe.name == self._target.name else "dependency"
 
-    def _brings(self, requirement: Requirement) -> list[str]:
-        if name_of(requirement) == self._target.name:
+    def _installs(self, requirements: Sequence[Requirement]) -> list[str]:
+        own, purpose = self._target.name, ", ".join(map(str, requirements))
+        foreign = [one for one in requirements if name_of(one) != own]
+        try:
+            return [p.name for p in self._requirements.resolve(purpose, foreign, provided=[own])]
+        except SourceError:
             return []
-        pinned = self._requirements.resolve(
-            str(requirement), [requirement], provided=[self._target.name]
-        )
-        return [pin.name for pin in pinned]
 
     def _resolve_buildable(self) -> tuple[list[Recipe], list[Pinned]]:
         while True:
             recipes, packages = self._resolve_environment()
             failed = (package for package in packages if package in self.unbuildable)
-            if not any(self._suite.do_without(package, self._brings) for package in failed):
+            if not any(self._suite.do_without(package, self._installs) for package in failed):
                 return recipes, packages
 
     def plan(self) -> Plan:

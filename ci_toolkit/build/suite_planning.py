@@ -1,8 +1,9 @@
 """Completes a suite with what its project implies: requirements, tests and arguments."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from ci_toolkit.recipe.catalog import own_folder
 from ci_toolkit.recipe.known_packages import known_packages
@@ -10,6 +11,9 @@ from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.recipe.test_requirements import detect_suite
 from ci_toolkit.sources.requirements import Pinned, applicable, name_of
+
+# The names of all that some requirements install together; none if they cannot be resolved.
+Installs = Callable[[Sequence[Requirement]], list[str]]
 
 
 class PlannedSuite:
@@ -19,6 +23,7 @@ class PlannedSuite:
         self.tools = applicable(known_packages().runner.get(suite.kind, ()), python)
         self.requirements = applicable(suite.requires or (), python)
         self._detected = False
+        self._tried_older: set[str] = set()
         folder = own_folder(target)
         if not folder or suite.files:
             return
@@ -35,24 +40,35 @@ class PlannedSuite:
             args = (*chosen.args, *suite.args)
             self.suite = suite.model_copy(update={"tests": chosen.tests, "args": args})
 
-    def do_without(self, package: Pinned, brings: Callable[[Requirement], Iterable[str]]) -> bool:
-        """Loosens or drops the detected requirements behind a package that does not build.
+    def do_without(self, package: Pinned, installs: Installs) -> bool:
+        """Changes the detected requirements behind a package that does not build.
 
-        `brings` names what one requirement installs. False if there is nothing to change: what
-        the user wrote is never second-guessed.
+        Each call goes one step further: any version of it, its previous major release, and at
+        last none of what needs it. False if nothing is left to change. What the user wrote is
+        never second-guessed.
         """
-        if not self._detected:
+        name = package.name
+        behind = [one for one in self.requirements if self._detected and name in installs([one])]
+        if not behind:
             return False
-        failure = f"{package.name} {package.version} does not build on this Python, so"
-        pinned = [r for r in self.requirements if name_of(r) == package.name and r.specifier]
-        if pinned:
-            kept = [one for one in self.requirements if one not in pinned]
-            self.requirements = [*kept, Requirement(package.name)]
-            self.notes.append(f"{failure} another version of it is used.")
-            return True
-        behind = [one for one in self.requirements if package.name in brings(one)]
-        self.requirements = [one for one in self.requirements if one not in behind]
-        if behind:
+        others = [one for one in self.requirements if one not in behind]
+        unpinned = [Requirement(name) if name_of(one) == name else one for one in behind]
+        older = [*behind, _previous_major(package)]
+        failure = f"{name} {package.version} does not build on this Python, so"
+        if unpinned != behind and name not in self._tried_older:
+            self.requirements = [*others, *unpinned]
+            self.notes.append(f"{failure} the project's pin of it is passed over.")
+        elif name not in self._tried_older and installs(older):
+            self._tried_older.add(name)
+            self.requirements = [*others, *older]
+            self.notes.append(f"{failure} {older[-1]} is tried instead.")
+        else:
+            self.requirements = others
             names = ", ".join(sorted(set(map(name_of, behind))))
             self.notes.append(f"{failure} the tests run without {names}. --refresh tries again.")
-        return bool(behind)
+        return True
+
+
+def _previous_major(package: Pinned) -> Requirement:
+    major, minor = (*Version(package.version or "0").release, 0)[:2]
+    return Requirement(f"{package.name}<{major or f'0.{minor}'}")
