@@ -10,7 +10,7 @@ import sys
 
 from .bytecode import BytecodeCache
 from .channel import Channel, Message
-from .runtime import Runtime, gil_is_on, plant_race
+from .runtime import Runtime, gil_is_on, join_finished_threads, plant_race
 from .watch import Watch
 
 
@@ -34,6 +34,7 @@ class Agent:
 
     def end_collecting(self) -> None:
         self.bytecode.stop_helper()
+        join_finished_threads()
         if gc.get_threshold()[0] == 0:
             gc.set_threshold(*self._thresholds)
 

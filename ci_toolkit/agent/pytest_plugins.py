@@ -25,6 +25,9 @@ def switch_off_xdist(options: argparse.Namespace) -> str:
 def adapt_options(config: pytest.Config, seed: int) -> None:
     options = config.option
     switch_off_xdist(options)
+    # Beside xdist, it would start a server for xdist's workers, whose thread rules out forking.
+    if reruns := sys.modules.get("pytest_rerunfailures"):
+        vars(reruns)["HAS_PYTEST_HANDLECRASHITEM"] = False
     options.usepdb = options.trace = False
     # No process sees every result. The run folder's junit.xml does.
     options.xmlpath = None

@@ -65,6 +65,15 @@ def gil_is_on() -> bool:
     return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
+def join_finished_threads() -> None:
+    """Until it is joined, the runtime counts a thread as alive, and then allows no fork."""
+    running = threading.enumerate()
+    for thread in list(getattr(threading, "_dangling", ())):
+        if thread.ident is not None and thread not in running:
+            with contextlib.suppress(RuntimeError):  # a thread that Python did not start
+                thread.join(1)
+
+
 def plant_race() -> None:
     pair = [threading.Thread(target=native.collide) for _ in range(2)]
     for thread in pair:

@@ -89,8 +89,9 @@ def _run() -> int:
 
 
 def main() -> NoReturn:
-    # Schedulers and CI cancel with SIGTERM; it gets the same clean-up as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Schedulers and CI cancel with either, also where a shell has left SIGINT ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     code = _run()
     try:
         sys.stdout.flush()

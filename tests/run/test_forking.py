@@ -58,6 +58,18 @@ def test_a_thread_from_an_import_means_fresh_workers(zoo):
     assert "left a thread running" in run.notes
 
 
+def test_a_thread_that_has_ended_unjoined_does_not_prevent_forks(zoo):
+    source = (
+        "import threading, time, zoo\n"
+        "kept = threading.Timer(0, int)\nkept.start()\n"
+        "while kept in threading.enumerate(): time.sleep(0.01)\n"
+        "def test_it(): pass\n"
+    )
+    run = zoo(files={"tests/test_it.py": source}).test()
+    assert run.code == 0, run.output
+    assert FRESH not in run.notes
+
+
 def test_a_socket_from_an_import_means_fresh_workers(zoo):
     source = "import socket, zoo\npair = socket.socketpair()\ndef test_it(): pass\n"
     run = zoo(files={"tests/test_it.py": source}).test()

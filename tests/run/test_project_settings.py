@@ -21,6 +21,10 @@ def test_only_the_warning_and_the_race_fail(run):
     assert "UserWarning" in run.tests["test_warns"]["message"]
 
 
+def test_the_plugins_do_not_prevent_forks(run):
+    assert "fresh processes" not in run.notes
+
+
 def test_an_xdist_group_stays_in_one_worker(run):
     assert len(list(run.scratch.glob("group-*"))) == 1
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ci_toolkit.run.agents import Agents
+from ci_toolkit.run.child import Message
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Inventory, Job, Result
 
@@ -69,6 +70,16 @@ class Suite(ABC):
 
     @abstractmethod
     def worker(self, seat: Seat) -> Worker: ...
+
+    def record_collection(self, found: Message) -> None:
+        """What an agent noticed while it imported the tests."""
+        context = self.context
+        for message, detail in found["errors"]:
+            context.recorder.problem(message, detail)
+        if found["gil"]:
+            context.recorder.gil_came_on("after importing the tests")
+        if found["loaded"]:
+            context.saw_target()
 
     async def finish(self) -> None:  # noqa: B027 (optional)
         """After the last test of a run that was not cut short."""

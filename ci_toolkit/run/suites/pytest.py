@@ -67,14 +67,9 @@ class PytestSuite(Suite):
     async def collect(self) -> Inventory:
         began = time.monotonic()
         found = await self._start_collector()
-        context, collector = self.context, self._collector
+        collector = self._collector
         collector.read_logs()
-        for message, detail in found["errors"]:
-            context.recorder.problem(message, detail)
-        if found["gil"]:
-            context.recorder.gil_came_on("after importing the tests")
-        if found["loaded"]:
-            context.saw_target()
+        self.record_collection(found)
         if found["only_collect"]:
             raise RunStopped(f"--collect-only found {len(found['cases'])} tests, and ran none.")
         self._temporary_folder = found["temporary_folder"] or self._temporary_folder

@@ -55,12 +55,7 @@ class _UnittestSuite(Suite):
                     pass
         finally:
             child.close()
-        for message, detail in found["errors"]:
-            context.recorder.problem(message, detail)
-        if found["gil"]:
-            context.recorder.gil_came_on("after importing the tests")
-        if found["loaded"]:
-            context.saw_target()
+        self.record_collection(found)
         cases = [Case(**fields) for fields in found["cases"]]
         files = {case.file for case in cases}
         self.start_seconds = max(self.start_seconds, (time.monotonic() - began) / (len(files) or 1))

@@ -1,4 +1,4 @@
 name: zoo
 suites:
   default:
-    requires: [pytest-cov, pytest-timeout, pytest-xdist]
+    requires: [pytest-cov, pytest-rerunfailures, pytest-timeout, pytest-xdist]
