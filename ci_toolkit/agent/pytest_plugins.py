@@ -94,6 +94,8 @@ def as_worker(config: Any, order: Message, *, like_xdist: bool) -> Iterator[None
     if factory := getattr(config, "_tmp_path_factory", None):
         factory._basetemp = Path(order["temporary_folder"])
         factory._basetemp.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if coverage := plugins.get_plugin("_cov"):
+        coverage.pid = os.getpid()  # or, before pytest-cov 7, each test starts a new measurement
     if like_xdist:
         # Projects that run under xdist keep their workers' ports and databases apart by these.
         name, count = f"gw{order['seat']}", order["seats"]

@@ -18,6 +18,7 @@ from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.options import BuildOptions
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
 from ci_toolkit.recipe.choices import checked_choices, configured
+from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.metadata import Metadata
 from ci_toolkit.recipe.schema import INTERPRETER, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
@@ -210,7 +211,8 @@ class Planner:
     def _preferred_versions(self) -> dict[str, str]:
         recipes = map(self._catalog.get, sorted(self._catalog.names() - {INTERPRETER}))
         versions = {r.name: self._own_version(r) for r in recipes if self._is_on_index(r)}
-        return {name: version for name, version in versions.items() if version}
+        known = known_packages().preferred.get(series_of(self._python), {})
+        return known | {name: version for name, version in versions.items() if version}
 
     def _with_recipe_versions(
         self, recipes: list[Recipe], wanted: list[Requirement], added: list[Requirement]

@@ -20,6 +20,7 @@ class Plugin(BaseModel):
 class KnownPackages(BaseModel):
     not_for_tests: tuple[str, ...] = Field(alias="not-for-tests")
     runner: dict[str, tuple[str, ...]]
+    preferred: dict[str, dict[str, str]]
     modules: dict[str, str]
     plugins: dict[str, Plugin]
 

@@ -1,5 +1,6 @@
 """Where a project's tests are, and what it tells pytest about them."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,7 @@ _TEST_FOLDERS = ("test", "tests", "testing", "unittests")
 _USUAL_MODULES = ("test_*.py", "*_test.py")
 # What unittest's users write, and pytest passes over unless the file is named.
 _UNITTEST_MODULES = ("test*.py", "Test*.py", "*_tests.py", "*Test.py", "*Tests.py")
+_COVERAGE_SECTIONS = {".coveragerc": "run", "setup.cfg": "coverage:run", "tox.ini": "coverage:run"}
 _OPTIONS_WITH_PATH = ("--ignore", "--deselect", "--cov", "--cov-config", "-c", "--rootdir", "-k")
 
 
@@ -91,6 +93,18 @@ class TestLayout:
 
     def _words(self, key: str) -> list[str]:
         return split_words(" ".join(strings(self.settings.get(key))))
+
+    def coverage_plugins(self) -> set[str]:
+        """The top-level modules that coverage imports, if pytest's settings switch it on."""
+        if not any(word.startswith("--cov") for word in self._words("addopts")):
+            return set()
+        named: list[str] = []
+        with contextlib.suppress(InputError):  # coverage will complain, and better
+            for file, section in _COVERAGE_SECTIONS.items():
+                named.append(read_ini(self._folder / file).get(section, "plugins", fallback=""))
+            run = table(read_toml(self._folder / "pyproject.toml"), "tool", "coverage", "run")
+            named += strings(run.get("plugins"))
+        return set(re.findall(r"(\w+)[\w.]*", " ".join(filter(None, named))))
 
     def _is_package(self, folder: PurePosixPath) -> bool:
         return (self._folder / folder / "__init__.py").is_file()

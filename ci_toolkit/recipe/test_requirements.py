@@ -82,8 +82,9 @@ class _Chooser:
             if file.parent.name in ("", "src", "test", "tests")
             or (file.stem == "__init__" and file.parent.parent.name in ("", "src", "lib"))
         }
-        self._needed = imported_modules(code, indented=False) - local
-        self._used = {name.lower() for name in imported_modules(code, indented=True) - local}
+        self._needed = (imported_modules(code, indented=False) | layout.coverage_plugins()) - local
+        used = self._needed | imported_modules(code, indented=True) - local
+        self._used = {name.lower() for name in used}
         self._present = set(present)
         self.chosen: dict[str, tuple[str, ...]] = {}
         self.notes: list[str] = []

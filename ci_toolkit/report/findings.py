@@ -115,7 +115,7 @@ class FindingSet:
         possible = sorted(suspects.difference(tests))
         seen_in = len({event.round for event in events if event.phase != "collection"})
         status: Status = "known" if id in known else "new"
-        owner, role = self._ownership.owner(filter(None, telling))
+        owner, role = self._ownership.owner([frame for frame in telling if frame])
         if tally.blind_library:
             status, owner = "unverified", tally.blind_library
             role = self._ownership.role(owner)

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -18,6 +18,9 @@ INTERPRETER = "cpython"
 ROLE_ORDER: tuple[OwnerRole, ...] = get_args(OwnerRole)
 
 _GENERATED = ".ci-toolkit-build/"
+# The interpreter rewrites a string's header when it interns it, under no lock that others could
+# take. Whoever else holds that string is not at fault.
+_INTERNING = re.compile(r"intern_common$|immortalize_interned$|_Py_SetImmortal")
 _IN_RECIPE = re.compile(rf"{SOURCE_ROOT}/([^/]+)/(.+)")
 _GITHUB_CHECKOUT = re.compile(r"/(?:home/runner/work|Users/runner/work|__w)/([^/]+)/\1/(.+)")
 
@@ -52,8 +55,10 @@ class Ownership:
         self._verdicts: dict[str, str | None] = {}
         self.unmatched_patterns = set(uninstrumented)
 
-    def owner(self, frames: Iterable[Frame]) -> tuple[str, OwnerRole]:
+    def owner(self, frames: Sequence[Frame]) -> tuple[str, OwnerRole]:
         """Of the frames' owners, the one that the user is most likely able to fix."""
+        if any(frame.origin == "interpreter" and _INTERNING.match(frame.name) for frame in frames):
+            return INTERPRETER, "interpreter"
         owners = [(name, self.role(name)) for name in map(self._owner_of, frames)]
         return min(
             owners, key=lambda one: (ROLE_ORDER.index(one[1]), one[0]), default=("", "other")

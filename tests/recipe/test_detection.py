@@ -55,8 +55,10 @@ def test_what_settings_and_tests_use_is_added_where_no_list_has_it(tmp_path):
         "pytest.ini": "[pytest]\naddopts = --cov=own -n auto",
         "tests/test_it.py": "import hypothesis\nimport own\nimport helper\nimport unheard_of",
         "tests/helper.py": "",
+        ".coveragerc": "[run]\nplugins = Cython.Coverage",
     }
-    assert set(detect(tmp_path, files).requirements) == {"hypothesis", "pytest-cov", "pytest-xdist"}
+    found = detect(tmp_path, files).requirements
+    assert sorted(found) == ["cython", "hypothesis", "pytest-cov", "pytest-xdist"]
 
 
 def test_a_pytest_too_old_for_the_runner_is_passed_over_with_a_note(tmp_path):

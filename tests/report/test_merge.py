@@ -1,6 +1,7 @@
 """One race is one finding, and green means checked."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -90,6 +91,14 @@ def test_reports_from_uninstrumented_code_do_not_fail_a_run(tmp_path):
     assert report.verdict == "clean"
     assert {finding.status for finding in report.findings} == {"unverified"}
     assert [(group.library, group.reports) for group in report.unverified] == [("blind", 2)]
+
+
+def test_the_projects_races_come_before_the_interpreters(tmp_path):
+    """A race with interning is CPython's, even where the project makes the other access."""
+    ours = re.search(r"store_total\S* \S+ \(threads", log("race"))[0]
+    interning = log("race").replace(ours, "intern_common Objects/unicodeobject.c:9 (python3.13")
+    report = build_report([write_run(tmp_path, {"a": interning * 2, "b": log("race-left")})])
+    assert [finding.owner for finding in report.findings] == ["shop", "cpython"]
 
 
 def test_a_lost_stack_is_no_excuse(tmp_path):
