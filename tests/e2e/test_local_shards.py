@@ -26,8 +26,7 @@ def test_a_killed_shard_is_run_again_and_all_merge(toolkit, copy_project):
     assert run.output.count("lost: stopped by SIGKILL; attempt 2 follows") == 1
     report = read_report(run.out)
     assert (report["problems"], len(report["findings"]), len(report["tests"])) == ([], 6, 9)
-    again = toolkit("report", run.out, "--out", "again", expect=1)
-    assert read_report(toolkit.cwd / "again")["findings"] == report["findings"], again.output
+    assert toolkit("report", run.out, "--json", expect=1).json["tests"] == report["tests"]
 
 
 def test_ctrl_c_reports_what_ran_and_leaves_no_process(toolkit, copy_project):

@@ -63,7 +63,7 @@ def test_rust_code_is_named_as_not_instrumented(toolkit, copy_project):
     """Beside instrumented C. It is known by the mark that rustc leaves in its objects."""
     project = copy_project("tiny")
     with (project / "answer.c").open("a") as source:
-        source.write('#ident "rustc version 1.85.0"\n')
+        source.write(r'__asm__(".ident \"rustc version 1.85.0\"");')
     report = toolkit("test", "--json", cwd=project, expect=3).json
     assert "Rust code, which is not instrumented" in report["problems"][0]
 

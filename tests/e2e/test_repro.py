@@ -94,8 +94,7 @@ def test_with_an_empty_cache_a_race_shows_and_is_gone_after_the_fix(
 
 def test_it_repeats_and_replays_until_all_have_shown(artifact, toolkit, tmp_path):
     archive, ids = artifact
-    # Lucky twice: when it runs alone for the first time, and when it is replayed.
-    (tmp_path / "luck").write_text("12.")
+    (tmp_path / "luck").write_text("1.")  # it is lucky once
     env = {"LUCK": str(tmp_path / "luck")}
     result = toolkit("repro", archive, "--json", cwd=checkout(tmp_path / "zoo"), env=env, expect=1)
     found = {each.pop("id"): each for each in result.json["findings"]}

@@ -39,7 +39,7 @@ def test_the_zoo_gives_its_answers_on_a_pulled_environment(seeded_toolkit, copy_
     outcomes = sorted(test["outcome"] for test in report["tests"])
     assert outcomes == ["failed"] * 8 + ["passed"] * 3 + ["skipped"]
     assert len(report["findings"]) == 6
-    racy_line = next(line for line in (zoo / "zoo.c").read_text().splitlines() if "bump(" in line)
+    racy_line = next(line for line in (zoo / "zoo.c").read_text().splitlines() if "(bump)" in line)
     assert json.dumps(racy_line)[1:-1] in json.dumps(report)
 
     second("run", "--", "python", "-c", PATHS, env=WITH_TOKEN, expect=0)
