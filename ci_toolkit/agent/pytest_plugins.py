@@ -94,8 +94,7 @@ def as_worker(config: Any, order: Message, *, like_xdist: bool) -> Iterator[None
     if factory := getattr(config, "_tmp_path_factory", None):
         factory._basetemp = Path(order["temporary_folder"])
         factory._basetemp.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if coverage := plugins.get_plugin("_cov"):
-        coverage.pid = os.getpid()  # or, before pytest-cov 7, each test starts a new measurement
+    _take_over_coverage(plugins.get_plugin("_cov"))
     if like_xdist:
         # Projects that run under xdist keep their workers' ports and databases apart by these.
         name, count = f"gw{order['seat']}", order["seats"]
@@ -116,6 +115,14 @@ def drop_coverage_contexts(options: argparse.Namespace) -> None:
 def keep_coverage_data(options: argparse.Namespace) -> None:
     """A fresh worker must not erase what its siblings have measured."""
     options.cov_append = True
+
+
+def _take_over_coverage(plugin: Any) -> None:
+    """Before pytest-cov 7, a fork would measure anew for each test, and share its parent's file."""
+    controller = getattr(plugin, "cov_controller", None)
+    if controller is not None and controller.cov is not None and plugin.pid != os.getpid():
+        plugin.pid = os.getpid()
+        controller.cov._data._suffix = True
 
 
 def _save_coverage(plugin: Any) -> None:

@@ -7,9 +7,9 @@ import pytest
 pytestmark = pytest.mark.e2e
 
 
-@pytest.fixture(scope="module")
-def run(zoo):
-    run = zoo("settings").test("--jobs", 2)
+@pytest.fixture(scope="module", params=["pytest-cov", "pytest-cov==6.1.0"])
+def run(zoo, request):
+    run = zoo("settings").test("--jobs", 2, "--with", request.param)
     assert run.code == 1, run.output
     return run
 
