@@ -27,10 +27,10 @@ PACKAGES = {
     "mapbox-earcut": "2.1.0",
     "multidict": "6.6.4",
     "bitarray": "3.8.0",
-    "contourpy": "1.3.3",
     "frozenlist": "1.8.0",
     "kiwisolver": "1.4.9",
     "mmh3": "5.2.0",
+    "pywavelets": "1.9.0",
     "wrapt": "2.0.1",
     "xxhash": "3.6.0",
 }

@@ -33,6 +33,7 @@ class Library(Record):
     origin: str = ""  # for people: an archive, a repository and commit, or "local folder"
     source_digest: str = ""
     local: bool = False  # built from a folder, which a lock cannot restore
+    shared_caches: tuple[str, ...] = ()  # as in the recipe, if it is prebuilt
 
 
 class NativeModule(Record):

@@ -49,3 +49,6 @@ build:
         --bazel_options=--jobs="$JOBS"
 
 suppressions: [../suppressions/jaxlib.txt]
+
+# One thread computes a value and the others wait for it, on Abseil's atomics.
+shared-caches: ["jax::WeakrefLRUCache*"]

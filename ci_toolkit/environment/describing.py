@@ -32,6 +32,7 @@ def _library(step: Step, inventory: Inventory) -> Library:
         origin=step.source.origin if step.source else origin,
         source_digest=step.source.digest if step.source else "",
         local=bool(step.source and step.source.folder),
+        shared_caches=step.recipe.shared_caches if step.prebuilt else (),
     )
 
 

@@ -224,6 +224,8 @@ class Recipe(Section):
     """Suppression files, relative to the recipe."""
     source_suppressions: Words = ()
     """Suppression files inside the source, taken from the tree that was built."""
+    shared_caches: Words = ()
+    """Globs on functions that hand a callback's result to other threads. For `--prebuilt`."""
     suites: dict[str, Suite] = {}
 
     _file: Path | None = PrivateAttr(default=None)

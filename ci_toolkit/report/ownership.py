@@ -9,7 +9,7 @@ from typing import get_args
 from ci_toolkit.report.document import OwnerRole
 from ci_toolkit.runfolder import SOURCE_ROOT, RunRecord
 from ci_toolkit.sanitizer.frames import is_interpreter_source
-from ci_toolkit.sanitizer.identity import own_frames
+from ci_toolkit.sanitizer.identity import own_frames, telling_frame
 from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report
 from ci_toolkit.sanitizer.names import base_name, unit_name
 from ci_toolkit.sanitizer.source_lines import source_key
@@ -49,6 +49,7 @@ class Ownership:
         self._targets |= {_canonical(lib.name) for lib in libraries if lib.role == "target"}
         self._installed = {_canonical(owner) for owner in self._owners.values()}
         self._installed |= {_canonical(library.name) for library in libraries}
+        self._caches = {glob: lib.name for lib in libraries for glob in lib.shared_caches}
         self._repository_path = records[0].repository_path if records else ""
         self._checkout = f"{checkout.as_posix().rstrip('/')}/" if checkout else None
         self._patterns = tuple(uninstrumented)
@@ -112,7 +113,22 @@ class Ownership:
                 libraries.update(self._blind_owner(frame.module) for frame in report.frames)
                 if report.variable:
                     libraries.add(self._blind_owner(report.variable[1]))
-        return min(filter(None, libraries), default=None)
+        return min(filter(None, libraries), default=None) or self._handed_over_by(report)
+
+    def _handed_over_by(self, report: Report) -> str | None:
+        """The prebuilt library whose cache made a value in one thread for another to read."""
+        if not self._caches or len(report.accesses) != 2:
+            return None
+        later, earlier = report.accesses
+        if not later.title.startswith(("Read", "Atomic read")) or " write " not in earlier.title:
+            return None
+        telling = [frame for frame in map(telling_frame, report.accesses) if frame]
+        if self.owner(telling)[1] == "project":
+            return None
+        for glob, library in sorted(self._caches.items()):
+            if any(fnmatch.fnmatchcase(frame.name, glob) for frame in earlier.frames):
+                return library
+        return None
 
     def _blind_owner(self, module: str) -> str | None:
         if module not in self._verdicts:

@@ -12,6 +12,7 @@ from ci_toolkit import events
 from ci_toolkit.errors import InputError
 from ci_toolkit.report.merge import build_report
 from ci_toolkit.report.outputs import write_outputs
+from ci_toolkit.runfolder import EnvironmentRecord, Library, NativeModule
 from tests.report.folders import ENVIRONMENT, log, write_run
 
 LOGS = ["", *map(log, ("race", "race-swapped", "race-left", "race-right", "deadlock", "blind"))]
@@ -99,6 +100,23 @@ def test_the_projects_races_come_before_the_interpreters(tmp_path):
     interning = log("race").replace(ours, "intern_common Objects/unicodeobject.c:9 (python3.13")
     report = build_report([write_run(tmp_path, {"a": interning * 2, "b": log("race-left")})])
     assert [finding.owner for finding in report.findings] == ["shop", "cpython"]
+
+
+@pytest.mark.parametrize(("role", "status"), [("dependency", "unverified"), ("target", "new")])
+def test_a_value_from_a_prebuilt_librarys_cache(tmp_path, role, status):
+    caller = re.findall(r"#1 (\w+)", log("race"))[1]
+    libraries = (
+        Library(name="maker", version="1", key="k", role=role),
+        Library(name="blind", version="1", key="k", role="dependency", shared_caches=[caller]),
+    )
+    modules = (
+        NativeModule(file="threads", owner="maker", instrumented=True),
+        ENVIRONMENT.modules[1],
+    )
+    environment = EnvironmentRecord(key="key", libraries=libraries, modules=modules)
+    run = write_run(tmp_path, {"a": log("race"), "b": log("race-left")}, environment=environment)
+    statuses = {finding.tests[0]: finding.status for finding in build_report([run]).findings}
+    assert statuses == {"a": status, "b": "new"}
 
 
 def test_a_lost_stack_is_no_excuse(tmp_path):
