@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import get_args
 
@@ -21,6 +22,8 @@ _GENERATED = ".ci-toolkit-build/"
 # The interpreter rewrites a string's header when it interns it, under no lock that others could
 # take. Whoever else holds that string is not at fault.
 _INTERNING = re.compile(r"intern_common$|immortalize_interned$|_Py_SetImmortal")
+# What an inlined Py_DECREF calls. In code that is not instrumented, the count itself changes unseen.
+_RELEASE = re.compile(r"_Py_DecRefShared|_Py_MergeZeroLocalRefcount|_Py_Dealloc")
 _IN_RECIPE = re.compile(rf"{SOURCE_ROOT}/([^/]+)/(.+)")
 _GITHUB_CHECKOUT = re.compile(r"/(?:home/runner/work|Users/runner/work|__w)/([^/]+)/\1/(.+)")
 
@@ -116,18 +119,27 @@ class Ownership:
         return min(filter(None, libraries), default=None) or self._handed_over_by(report)
 
     def _handed_over_by(self, report: Report) -> str | None:
-        """The prebuilt library whose cache made a value in one thread for another to read."""
+        """The library that passed a Python object between the two threads, under its own locks."""
+        library = self._releaser(report) or self._cache_behind(report)
+        if not library:
+            return None
+        telling = [frame for frame in map(telling_frame, report.accesses) if frame]
+        return None if self.owner(telling)[1] == "project" else library
+
+    def _releaser(self, report: Report) -> str | None:
+        for callee, caller in (pair for one in report.accesses for pair in pairwise(one.frames)):
+            if _RELEASE.fullmatch(callee.name) and base_name(caller.module) in self._blind:
+                return self._blind[base_name(caller.module)]
+        return None
+
+    def _cache_behind(self, report: Report) -> str | None:
         if not self._caches or len(report.accesses) != 2:
             return None
         later, earlier = report.accesses
-        if not later.title.startswith(("Read", "Atomic read")) or " write " not in earlier.title:
-            return None
-        telling = [frame for frame in map(telling_frame, report.accesses) if frame]
-        if self.owner(telling)[1] == "project":
-            return None
-        for glob, library in sorted(self._caches.items()):
-            if any(fnmatch.fnmatchcase(frame.name, glob) for frame in earlier.frames):
-                return library
+        if later.title.startswith(("Read", "Atomic read")) and " write " in earlier.title:
+            for glob, library in sorted(self._caches.items()):
+                if any(fnmatch.fnmatchcase(frame.name, glob) for frame in earlier.frames):
+                    return library
         return None
 
     def _blind_owner(self, module: str) -> str | None:

@@ -1,6 +1,5 @@
 """A folder as a source: which files belong to it, their digests, and a copy of exactly those."""
 
-import glob
 import hashlib
 import os
 import shutil
@@ -15,6 +14,7 @@ from ci_toolkit.cache.store import CACHE_TAG
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.runfolder import EVENTS_FILE, RUN_FILE
 from ci_toolkit.sources import git
+from ci_toolkit.sources.own_output import output_patterns
 from ci_toolkit.textfile import read_text
 
 MAX_FILES = 200_000
@@ -58,22 +58,8 @@ _BUILD_PRODUCTS = GitIgnoreSpec.from_lines(
         "/dist/*.whl",
         "/dist/*.tar.gz",
         "/.coverage",
-        "/tsan-report*.zip",
     ]
 )
-_REPORT_FILES = ("report.html", "report.sarif", "junit.xml", "summary.md", "durations.json")
-
-
-def _downloaded_reports(root: Path) -> list[str]:
-    """Patterns for a baseline, or a report unpacked here for `repro`: neither is source."""
-    found = []
-    for path in filter(Path.is_file, root.glob("*.json")):
-        with path.open("rb") as file:
-            start = file.read(4096)
-        if b'"schema"' in start and b'"verdict"' in start:
-            found.append(path.name)
-    beside = _REPORT_FILES if "report.json" in found else ()
-    return [f"/{glob.escape(name)}" for name in (*found, *beside)]
 
 
 def _is_generated(folder: Path) -> bool:
@@ -159,7 +145,7 @@ def _is_ignored(path: Path, rules: list[tuple[Path, GitIgnoreSpec]], is_folder: 
 
 def list_files(root: Path, exclude: Iterable[str] = ()) -> list[str]:
     """The project's own files: nothing ignored, generated or matched by `exclude`."""
-    excluded = patterns([*exclude, *_downloaded_reports(root)])
+    excluded = patterns([*exclude, *output_patterns(root)])
     found = []
     for path in _Lister(root).files(root):
         relative = path.relative_to(root).as_posix()

@@ -119,6 +119,15 @@ def test_a_value_from_a_prebuilt_librarys_cache(tmp_path, role, status):
     assert statuses == {"a": status, "b": "new"}
 
 
+@pytest.mark.parametrize(
+    ("callee", "status"), [("_Py_DecRefShared", "unverified"), ("dict_resize", "new")]
+)
+def test_uninstrumented_code_that_calls_the_interpreter(tmp_path, callee, status):
+    text = re.sub(r"(?<=#0 )\w+_total.*", f"{callee} Objects/a.c:9 (python3.13+0x1)", log("race"))
+    text = re.sub(r"(?<=#1 )second_thread.*", "drop <null> (libblind.so+0x1)", text)
+    assert build_report([write_run(tmp_path, {"a": text})]).findings[0].status == status
+
+
 def test_a_lost_stack_is_no_excuse(tmp_path):
     lines = log("race").splitlines()
     start = next(n for n, line in enumerate(lines) if "Previous" in line) + 1

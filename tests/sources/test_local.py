@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import time
 
 import pytest
 
@@ -100,3 +102,13 @@ def test_a_downloaded_report_is_no_source(tmp_path):
     report = '{"schema": 1, "verdict": "failed"}'
     write_files(tmp_path, own | {"report.json": report, "known.json": report, "junit.xml": ""})
     assert local.list_files(tmp_path) == list(own)
+
+
+@pytest.mark.parametrize("redirection", ["> 'out [1].txt'", "| tee 'out [1].txt'"])
+def test_a_file_that_output_is_going_to_is_no_source(tmp_path, redirection):
+    write_files(tmp_path, {"a.c": "", "earlier.log": ""})
+    script = f"{{ echo started; cat; }} {redirection}"
+    with subprocess.Popen(["sh", "-c", script], cwd=tmp_path, stdin=subprocess.PIPE):
+        while not any(file.read_text() for file in tmp_path.glob("out*")):
+            time.sleep(0.01)
+        assert local.list_files(tmp_path) == ["a.c"]
