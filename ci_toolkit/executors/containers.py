@@ -18,6 +18,7 @@ from ci_toolkit.executors.image import PYTHON, TOOLKIT_FOLDER, derive_image
 from ci_toolkit.executors.mounts import Mounts, container_path
 from ci_toolkit.progress import Progress
 from ci_toolkit.redaction import CACHE_TOKEN_VARIABLE
+from ci_toolkit.sources.own_output import REDIRECTIONS_VARIABLE, redirections
 
 CACHE_VOLUME = "ci-toolkit-cache"
 
@@ -98,6 +99,7 @@ class ContainerHost:
             "HOME": f"{SESSION}/home",
             "USER": _user_name(),
             "LANG": "C.UTF-8",
+            REDIRECTIONS_VARIABLE: "\n".join(sorted(redirections())),
             **{name: os.environ[name] for name in passed if name in os.environ},
         }
 

@@ -22,7 +22,7 @@ _GENERATED = ".ci-toolkit-build/"
 # The interpreter rewrites a string's header when it interns it, under no lock that others could
 # take. Whoever else holds that string is not at fault.
 _INTERNING = re.compile(r"intern_common$|immortalize_interned$|_Py_SetImmortal")
-# What an inlined Py_DECREF calls. In code that is not instrumented, the count itself changes unseen.
+# What an inlined Py_DECREF calls. In uninstrumented code, the count itself changes unseen.
 _RELEASE = re.compile(r"_Py_DecRefShared|_Py_MergeZeroLocalRefcount|_Py_Dealloc")
 _IN_RECIPE = re.compile(rf"{SOURCE_ROOT}/([^/]+)/(.+)")
 _GITHUB_CHECKOUT = re.compile(r"/(?:home/runner/work|Users/runner/work|__w)/([^/]+)/\1/(.+)")

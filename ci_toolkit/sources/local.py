@@ -14,7 +14,7 @@ from ci_toolkit.cache.store import CACHE_TAG
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.runfolder import EVENTS_FILE, RUN_FILE
 from ci_toolkit.sources import git
-from ci_toolkit.sources.own_output import output_patterns
+from ci_toolkit.sources.own_output import output_files
 from ci_toolkit.textfile import read_text
 
 MAX_FILES = 200_000
@@ -145,11 +145,15 @@ def _is_ignored(path: Path, rules: list[tuple[Path, GitIgnoreSpec]], is_folder: 
 
 def list_files(root: Path, exclude: Iterable[str] = ()) -> list[str]:
     """The project's own files: nothing ignored, generated or matched by `exclude`."""
-    excluded = patterns([*exclude, *output_patterns(root)])
+    excluded, output = patterns(exclude), output_files(root)
     found = []
     for path in _Lister(root).files(root):
         relative = path.relative_to(root).as_posix()
-        if _BUILD_PRODUCTS.match_file(relative) or excluded.match_file(relative):
+        if (
+            relative in output
+            or _BUILD_PRODUCTS.match_file(relative)
+            or excluded.match_file(relative)
+        ):
             continue
         if path.name != ".git" and (
             path.is_file() or (path.is_symlink() and _stays_inside(path, root))

@@ -3,10 +3,12 @@
 import contextlib
 import glob
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
-_USUAL = ("/*.log", "/nohup.out", "/slurm-*.out", "/tsan-report*.zip")
+# Tells the toolkit in a container about the host's processes, which it cannot see.
+REDIRECTIONS_VARIABLE = "CI_TOOLKIT_REDIRECTIONS"
+
+_USUAL = ("nohup.out", "slurm-*.out", "tsan-report*.zip")
 _REPORT_FILES = ("report.html", "report.sarif", "junit.xml", "summary.md", "durations.json")
 
 
@@ -21,17 +23,20 @@ def _reports(root: Path) -> list[str]:
     return [*found, *(_REPORT_FILES if "report.json" in found else ())]
 
 
-def _redirections(root: Path) -> Iterator[str]:
+def redirections() -> set[str]:
     """What `> FILE` or `| tee FILE` is writing. It would change between hashing and copying."""
-    inside = os.path.join(os.path.realpath(root), "")
+    found = set(os.environ.get(REDIRECTIONS_VARIABLE, "").split("\n"))
     for process in glob.glob("/proc/[0-9]*"):
         with contextlib.suppress(OSError):
             is_tee = Path(process, "comm").read_bytes() == b"tee\n"
             for number in set(os.listdir(f"{process}/fd")) - {"0"} if is_tee else ("1", "2"):
-                if (target := os.readlink(f"{process}/fd/{number}")).startswith(inside):
-                    yield target.removeprefix(inside)
+                found.add(os.readlink(f"{process}/fd/{number}"))
+    return {path for path in found if os.path.isfile(path)}
 
 
-def output_patterns(root: Path) -> list[str]:
-    """As in .gitignore."""
-    return [*_USUAL, *(f"/{glob.escape(name)}" for name in (*_reports(root), *_redirections(root)))]
+def output_files(root: Path) -> set[str]:
+    """Relative to `root`."""
+    inside = os.path.join(os.path.realpath(root), "")
+    redirected = (path.removeprefix(inside) for path in redirections() if path.startswith(inside))
+    usual = (path.name for pattern in _USUAL for path in root.glob(pattern))
+    return {*usual, *_reports(root), *redirected}

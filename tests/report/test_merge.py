@@ -124,7 +124,7 @@ def test_a_value_from_a_prebuilt_librarys_cache(tmp_path, role, status):
 )
 def test_uninstrumented_code_that_calls_the_interpreter(tmp_path, callee, status):
     text = re.sub(r"(?<=#0 )\w+_total.*", f"{callee} Objects/a.c:9 (python3.13+0x1)", log("race"))
-    text = re.sub(r"(?<=#1 )second_thread.*", "drop <null> (libblind.so+0x1)", text)
+    text = re.sub(r"(?<=#1 )(first|second)_thread.*", "drop <null> (libblind.so+0x1)", text)
     assert build_report([write_run(tmp_path, {"a": text})]).findings[0].status == status
 
 

@@ -106,7 +106,7 @@ def test_a_downloaded_report_is_no_source(tmp_path):
 
 @pytest.mark.parametrize("redirection", ["> 'out [1].txt'", "| tee 'out [1].txt'"])
 def test_a_file_that_output_is_going_to_is_no_source(tmp_path, redirection):
-    write_files(tmp_path, {"a.c": "", "earlier.log": ""})
+    write_files(tmp_path, {"a.c": "", "nohup.out": ""})
     script = f"{{ echo started; cat; }} {redirection}"
     with subprocess.Popen(["sh", "-c", script], cwd=tmp_path, stdin=subprocess.PIPE):
         while not any(file.read_text() for file in tmp_path.glob("out*")):
