@@ -9,20 +9,18 @@ def test_counts_up():
     assert [counter.increment() for _ in range(3)] == [1, 2, 3]
 
 
+def count(counter, barrier):
+    barrier.wait()
+    deadline = time.monotonic() + 0.3
+    while time.monotonic() < deadline:
+        for _ in range(100):
+            counter.increment()
+
+
 def test_shared_between_threads():
-    counter = Counter()
-    barrier = threading.Barrier(2)
-
-    def work():
-        barrier.wait()
-        deadline = time.monotonic() + 0.3
-        while time.monotonic() < deadline:
-            for _ in range(100):
-                counter.increment()
-
-    threads = [threading.Thread(target=work) for _ in range(2)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    counter, barrier = Counter(), threading.Barrier(2)
+    other = threading.Thread(target=count, args=(counter, barrier))
+    other.start()
+    count(counter, barrier)
+    other.join()
     assert counter.increment() > 1
