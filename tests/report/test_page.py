@@ -15,8 +15,8 @@ pytestmark = pytest.mark.e2e
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        program = shutil.which("chromium") or shutil.which("google-chrome")
-        assert program, "these tests need chromium"
+        found = filter(None, map(shutil.which, ("google-chrome", "chromium")))
+        program = next((path for path in found if not path.startswith("/snap/")), None)
         yield playwright.chromium.launch(executable_path=program)
 
 

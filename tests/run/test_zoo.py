@@ -31,7 +31,7 @@ OUTCOMES = {
     "test_racy_only_in_threads": "passed",
 }
 FUNCTIONS = {**{name: set() for name in OUTCOMES}, **RACES, "test_segfault": {"write_to_null"}}
-TIMEOUT = 15
+TIMEOUT = 10
 
 
 def check(run):
