@@ -3,7 +3,7 @@
     python benchmarks/read_logs.py
 
 The log is what the zoo's races print under plain pytest, with GitHub's time stamps, repeated with
-other addresses and with function names that make 200 findings and more.
+other addresses, and with up to 200 names for one of the functions.
 """
 
 import json
@@ -17,6 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from ci_toolkit.report.merge import build_report
+from ci_toolkit.sanitizer.frames import parse_frame
+
 ZOO = Path(__file__).parent.parent / "tests/projects/zoo"
 TOOLKIT = (sys.executable, "-m", "ci_toolkit")
 MEGABYTES = (10, 100)
@@ -25,8 +28,11 @@ VARIANTS = 200
 
 
 def real_log() -> str:
-    pytest = ("python", "-m", "pytest", "-sv", "-p", "no:cacheprovider", "tests/test_races.py")
+    alone = ("--noconftest", "--config-file=pyproject.toml", "-p", "no:cacheprovider")
+    pytest = ("python", "-m", "pytest", *alone, "-sv", "tests/test_races.py")
     done = subprocess.run([*TOOLKIT, "run", "--", *pytest], cwd=ZOO, capture_output=True, text=True)
+    if "WARNING: ThreadSanitizer" not in done.stderr:
+        sys.exit(f"The zoo showed no race:\n{done.stdout}{done.stderr}")
     return done.stdout + done.stderr
 
 
@@ -57,18 +63,30 @@ def measure(log: Path, reports: int) -> tuple[float, float]:
     return seconds, usage.ru_maxrss * 1024 / 1e6
 
 
+def read(log: Path) -> float:
+    """Seconds from the file to its merged findings, without starting Python or writing reports."""
+    parse_frame.cache_clear()
+    started = time.monotonic()
+    build_report([log])
+    return time.monotonic() - started
+
+
 def main() -> None:
     sample = real_log()
-    print("| Log | Reports | Time | Speed | Peak memory |\n|---|---|---|---|---|")
+    print(
+        "| Log | Reports | Command | Its speed | Reading alone | Peak memory |\n" + "|---" * 6 + "|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "job.log")
-        for megabytes in (0.001, *MEGABYTES):  # one copy shows what starting costs
-            reports = write_log(log, sample, int(megabytes * 1e6))
+        for megabytes in MEGABYTES:
+            reports = write_log(log, sample, megabytes * 10**6)
             size = log.stat().st_size / 1e6
             times, memories = zip(*(measure(log, reports) for _ in range(TURNS)), strict=True)
             seconds = statistics.median(times)
-            cells = f"{seconds:.2f} s | {size / seconds:.0f} MB/s | {max(memories):.0f} MB"
-            print(f"| {size:.1f} MB | {reports:,} | {cells} |", flush=True)
+            reading = statistics.median(read(log) for _ in range(TURNS))
+            speeds = f"{size / seconds:.0f} MB/s | {size / reading:.0f} MB/s"
+            cells = f"{seconds:.2f} s | {speeds} | {max(memories):.0f} MB"
+            print(f"| {size:.0f} MB | {reports:,} | {cells} |")
 
 
 if __name__ == "__main__":
