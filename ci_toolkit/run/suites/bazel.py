@@ -22,6 +22,8 @@ from ci_toolkit.sanitizer.parser import parse_text
 # Bazel picks its own interpreter and flags. This line, which verbosity=1 makes the runtime print,
 # is the proof that a test ran under the sanitizer at all.
 BANNER = b"Running under ThreadSanitizer"
+# Without a log_path, our own interpreter would think its options lost, and log elsewhere.
+_INTO_TEST_LOG = {"verbosity": "1", "log_path": "stderr"}
 # 0: all passed; 1: a build failed; 3: a test failed; 4: no test matched. Others are Bazel's own
 # faults, such as a lost server or a download that timed out.
 _RESULT_STATUSES = (0, 1, 3, 4)
@@ -94,7 +96,7 @@ class _BazelWorker(Worker):
             "PYTHON_GIL": "0",
             "PYTHONHASHSEED": str(context.options.seed),
             "DEBUGINFOD_URLS": "",
-            tsan.VARIABLE: tsan.format_options({**context.sanitizer_options, "verbosity": "1"}),
+            tsan.VARIABLE: tsan.format_options(context.sanitizer_options | _INTO_TEST_LOG),
         }
         heaviest = max(map(context.weight, job.cases))
         return [
