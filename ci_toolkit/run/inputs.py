@@ -108,6 +108,8 @@ def inherited_variables() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if not is_secret_name(name) and not _OUTER_RUNNER.fullmatch(name)
+        # clang's ThreadSanitizer reads this one too, and lets it override our options.
+        if name != "UBSAN_OPTIONS"
     }
 
 

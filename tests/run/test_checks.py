@@ -20,6 +20,11 @@ def test_options_that_blind_the_sanitizer_are_refused(zoo):
     assert "report_bugs=0" in run.output
 
 
+def test_another_sanitizers_options_do_not_reach_the_runtime(zoo):
+    run = zoo(files=TRIVIAL).test(env={"UBSAN_OPTIONS": "suppressions=/no/such/file"})
+    assert run.code == 0, run.output
+
+
 def test_a_gil_that_is_on(zoo):
     run = zoo(files=TRIVIAL).test("--env", "PYTHON_GIL=1")
     assert run.code == 3, run.output

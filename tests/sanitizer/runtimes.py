@@ -1,7 +1,7 @@
 """Builds the programs beside this file with real sanitizers, and runs them.
 
 `python -m tests.sanitizer.runtimes` records the logs in data/ again, for the tests that need no
-compiler. data/zoo.log is the standard error of the zoo's test_races.py under plain pytest.
+compiler.
 """
 
 import functools
@@ -61,7 +61,8 @@ class Runtimes:
     def log(self, family, sanitizer, *arguments, options="", source=None):
         """All that the runtime printed."""
         source = source or ("threads.cpp" if sanitizer == "thread" else "memory.c")
-        variables = {f"{tool}SAN_OPTIONS": options for tool in ("T", "A", "UB")}
+        tool = {"thread": "T", "address": "A", "undefined": "UB"}[sanitizer]
+        variables = {f"{tool}SAN_OPTIONS": options}
         done = subprocess.run(
             [self.program(family, source, sanitizer), *arguments],
             env={"PATH": os.environ["PATH"], **variables},
