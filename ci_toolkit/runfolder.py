@@ -16,6 +16,15 @@ RUN_FILE = "run.json"
 LOCK_FILE = "lock.json"
 EVENTS_FILE = "events.jsonl"
 LOGS_FOLDER = "logs"
+# What `report` writes, into a run folder or into one of its own.
+OUTPUT_FILES = (
+    "report.json",
+    "report.html",
+    "summary.md",
+    "junit.xml",
+    "report.sarif",
+    "durations.json",
+)
 MAX_RUN_FILE_BYTES = 16 * 1024 * 1024
 
 # Debug information names every built file SOURCE_ROOT/RECIPE/path, wherever it was built.
@@ -129,6 +138,16 @@ class RunWriter:
 
 def is_run_folder(folder: Path) -> bool:
     return (folder / RUN_FILE).is_file()
+
+
+def looks_like_report(path: Path) -> bool:
+    """By its start alone, since a report may be large."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+    except OSError:
+        return False
+    return b'"schema"' in start and b'"verdict"' in start
 
 
 def read_record(folder: Path) -> RunRecord:

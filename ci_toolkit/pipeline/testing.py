@@ -26,7 +26,7 @@ from ci_toolkit.run.session import run_session
 from ci_toolkit.run.settings import TestOptions
 from ci_toolkit.runfolder import RunRecord, RunWriter
 
-__all__ = ["RunObserver", "TestOptions", "check_input", "run_in", "run_tests"]
+__all__ = ["RunObserver", "TestOptions", "run_in", "run_tests"]
 
 # Of --walltime, this part is kept for ending the workers and writing the report.
 _RESERVE_PART, _LEAST_RESERVE, _MOST_RESERVE = 0.05, 3.0, 60.0
@@ -34,12 +34,6 @@ _RESERVE_PART, _LEAST_RESERVE, _MOST_RESERVE = 0.05, 3.0, 60.0
 
 class _OutOfTime(KeyboardInterrupt):
     """Ends a build the way that Ctrl-C does."""
-
-
-def check_input(options: TestOptions) -> None:
-    """Raises InputError for whatever is wrong and can be known without building."""
-    read_inputs(options)
-    outfolder.check(options.out)
 
 
 def _deadline(options: TestOptions) -> float | None:

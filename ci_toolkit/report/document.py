@@ -23,7 +23,6 @@ SUMMARY_FILE = "summary.md"
 JUNIT_FILE = "junit.xml"
 SARIF_FILE = "report.sarif"
 DURATIONS_FILE = "durations.json"
-OUTPUT_FILES = (REPORT_FILE, HTML_FILE, SUMMARY_FILE, JUNIT_FILE, SARIF_FILE, DURATIONS_FILE)
 MAX_REPORT_BYTES = 512 * 1024 * 1024
 
 Verdict = Literal["clean", "failed", "incomplete"]

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.report.document import OUTPUT_FILES, REPORT_FILE
+from ci_toolkit.report.document import REPORT_FILE
 from ci_toolkit.report.phrases import visible
-from ci_toolkit.runfolder import EVENTS_FILE, LOGS_FOLDER, RUN_FILE, read_record
+from ci_toolkit.runfolder import EVENTS_FILE, LOGS_FOLDER, OUTPUT_FILES, RUN_FILE, read_record
 from ci_toolkit.sanitizer.logfiles import check_zip_size
 
 STANDARD_INPUT = Path("-")

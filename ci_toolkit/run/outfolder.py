@@ -7,13 +7,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.runfolder import EVENTS_FILE, LOCK_FILE, LOGS_FOLDER, RUN_FILE, read_record
+from ci_toolkit.runfolder import (
+    EVENTS_FILE,
+    LOCK_FILE,
+    LOGS_FOLDER,
+    OUTPUT_FILES,
+    RUN_FILE,
+    looks_like_report,
+    read_record,
+)
 
 HOME = Path(".ci-toolkit")
 _RUN_FILES = (EVENTS_FILE, LOCK_FILE, RUN_FILE)
-_REPORT_FILES = (
-    "report.json", "report.html", "summary.md", "junit.xml", "report.sarif", "durations.json",
-)  # fmt: skip
 _OUR_LOG = re.compile(r"\d{4,}\.log|(pytest|coverage|bazel|build)\.txt")
 
 
@@ -33,12 +38,7 @@ def _holds_a_run(folder: Path) -> bool:
 
 
 def _holds_a_report(folder: Path) -> bool:
-    try:
-        with (folder / "report.json").open("rb") as file:
-            head = file.read(4096)
-    except OSError:
-        return False
-    return b'"schema"' in head and b'"verdict"' in head
+    return looks_like_report(folder / "report.json")
 
 
 def _clear_run(folder: Path) -> None:
@@ -48,14 +48,14 @@ def _clear_run(folder: Path) -> None:
         for file in logs.iterdir():
             if _OUR_LOG.fullmatch(file.name):
                 file.unlink()
-    for name in (*_REPORT_FILES, *_RUN_FILES):  # the record last: it marks the rest as ours
+    for name in (*OUTPUT_FILES, *_RUN_FILES):  # the record last: it marks the rest as ours
         (folder / name).unlink(missing_ok=True)
 
 
 def _in_the_way(folder: Path) -> list[str]:
     names = [*_RUN_FILES, f"{LOGS_FOLDER}/live"]
     if not _holds_a_report(folder):
-        names.extend(_REPORT_FILES)
+        names.extend(OUTPUT_FILES)
     if (folder / LOGS_FOLDER).is_dir():
         logs = (file.name for file in (folder / LOGS_FOLDER).iterdir())
         names += [f"{LOGS_FOLDER}/{name}" for name in logs if _OUR_LOG.fullmatch(name)]

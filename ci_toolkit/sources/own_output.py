@@ -5,22 +5,19 @@ import glob
 import os
 from pathlib import Path
 
+from ci_toolkit.runfolder import OUTPUT_FILES, looks_like_report
+
 # Tells the toolkit in a container about the host's processes, which it cannot see.
 REDIRECTIONS_VARIABLE = "CI_TOOLKIT_REDIRECTIONS"
 
 _USUAL = ("nohup.out", "slurm-*.out", "tsan-report*.zip")
-_REPORT_FILES = ("report.html", "report.sarif", "junit.xml", "summary.md", "durations.json")
 
 
 def _reports(root: Path) -> list[str]:
     """A baseline, or a report that was unpacked here for `repro`."""
-    found = []
-    for path in filter(Path.is_file, root.glob("*.json")):
-        with path.open("rb") as file:
-            start = file.read(4096)
-        if b'"schema"' in start and b'"verdict"' in start:
-            found.append(path.name)
-    return [*found, *(_REPORT_FILES if "report.json" in found else ())]
+    files = filter(Path.is_file, root.glob("*.json"))
+    found = [path.name for path in files if looks_like_report(path)]
+    return [*found, *(OUTPUT_FILES if "report.json" in found else ())]
 
 
 def redirections() -> set[str]:
