@@ -26,6 +26,7 @@ static void *run_first(void *chain) {
     while (atomic_load_explicit(&turn, memory_order_relaxed) < 1) sched_yield();
     links[*(char *)chain - '0']((char *)chain + 1);
     atomic_store_explicit(&turn, 2, memory_order_relaxed);
+    while (atomic_load_explicit(&turn, memory_order_relaxed) < 3) sched_yield();
     return NULL;
 }
 
@@ -33,6 +34,7 @@ static void *run_second(void *chain) {
     atomic_store_explicit(&turn, 1, memory_order_relaxed);
     while (atomic_load_explicit(&turn, memory_order_relaxed) < 2) sched_yield();
     links[*(char *)chain - '0']((char *)chain + 1);
+    atomic_store_explicit(&turn, 3, memory_order_relaxed);
     return NULL;
 }
 

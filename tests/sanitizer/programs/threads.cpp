@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 // Weak, because gcc's runtime lacks some of them.
@@ -115,9 +116,9 @@ extern "C" void blind_fill(char *buffer), blind_free_in_thread(void *block);
 static void fill_blindly() { blind_fill(left); }
 static void free_blindly() { blind_free_in_thread((void *)block); }
 
-static void *do_nothing(void *) { return nullptr; }
-static void allocate_in_handler(int) { block = (long *)malloc(8); }
-static void spoil_errno(int) { errno = 7; }
+static volatile sig_atomic_t handled;
+static void allocate_in_handler(int) { block = (long *)malloc(8), handled = 1; }
+static void spoil_errno(int) { errno = 7, handled = 1; }
 static void *signal_main(void *thread) {
     pthread_kill(*(pthread_t *)thread, SIGUSR1);
     return nullptr;
@@ -126,15 +127,25 @@ static void *signal_main(void *thread) {
 static void signalled(void (*handler)(int)) {
     pthread_t self = pthread_self(), sender;
     signal(SIGUSR1, handler);
+    // gcc 12's runtime sets up a thread's signal queue in its first blocking call,
+    // and loses a signal that arrives meanwhile.
+    usleep(1);
     pthread_create(&sender, nullptr, signal_main, &self);
     pthread_join(sender, nullptr);
-    usleep(100000);
+    while (!handled) usleep(1000);
 }
 
+static std::atomic<long> leaked_id;
+static void *give_id(void *) {
+    leaked_id = syscall(SYS_gettid);
+    return nullptr;
+}
+
+// Only a thread that has ended counts as leaked, so wait until the kernel has forgotten it.
 static void leak_thread() {
     pthread_t thread;
-    pthread_create(&thread, nullptr, do_nothing, nullptr);
-    usleep(300000);
+    pthread_create(&thread, nullptr, give_id, nullptr);
+    while (!leaked_id || syscall(SYS_tgkill, getpid(), leaked_id.load(), 0) == 0) usleep(1000);
 }
 
 static void destroy_locked() { pthread_mutex_lock(&lock_a); pthread_mutex_destroy(&lock_a); }
