@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
 import click
@@ -60,7 +61,16 @@ def cli() -> None:
     """
 
 
-def _as_toolkit_error(error: OSError) -> ToolkitError:
+def _as_toolkit_error(error: Exception) -> ToolkitError:
+    if isinstance(error, ToolkitError):
+        return error
+    if not isinstance(error, OSError):
+        # Left to Python, it would exit with 1, which says that the user's code has a race.
+        return ToolkitError(
+            "This is a bug in ci-toolkit, and says nothing about your code.",
+            detail="".join(traceback.format_exception(error)),
+            hint="Please report it, with the lines above.",
+        )
     place = f" ({error.filename})" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return MachineError(
@@ -80,10 +90,10 @@ def _run() -> int:
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)
         return ExitCode.INTERRUPTED
-    except (ToolkitError, OSError) as error:
+    except Exception as error:
         from ci_toolkit.cli.console import show_error
 
-        failure = _as_toolkit_error(error) if isinstance(error, OSError) else error
+        failure = _as_toolkit_error(error)
         show_error(failure)
         return failure.exit_code
 

@@ -56,7 +56,7 @@ def _run_inside(
 
 
 @click.command(cls=CommandWithArgs)
-@click.argument("target", required=False, metavar="[TARGET] -- COMMAND...")
+@click.argument("target", required=False)
 @suite_option
 @_suppressions_option
 @build_options

@@ -8,41 +8,21 @@ from typing import Any
 import click
 
 from ci_toolkit.cli.building import Invocation, build_options
+from ci_toolkit.cli.dashes import CommandWithTests
 from ci_toolkit.cli.duration import DURATION
 from ci_toolkit.cli.executors import run_shards, shard_options
 from ci_toolkit.errors import ExitCode
 from ci_toolkit.run.settings import MAX_THREADS, TestOptions
 
-MAX_SHARDS = 100_000
+MAX_SLICES = 100_000
 _FILE = click.Path(path_type=Path)
-
-
-class _CommandWithArguments(click.Command):
-    """Hands what follows `--` over as `args`, since click would take its first word for TARGET."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ours, theirs = args[:end], args[end + 1 :]
-        try:
-            rest = super().parse_args(ctx, ours)
-        except click.UsageError as error:
-            stray = isinstance(error, click.NoSuchOption) and not error.possibilities
-            if stray or "extra argument" in error.message:
-                message = f"{error.message.rstrip('.')}. Tests and their options go after `--`."
-                raise click.UsageError(message, ctx) from None
-            raise
-        ctx.params["args"] = tuple(theirs)
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int]:
     found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", "1/1" if text is None else text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SLICES:
         raise click.BadParameter(
-            f"{text!r} is not I/N, with I from 1 to N and N at most {MAX_SHARDS:,}."
+            f"{text!r} is not I/N, with I from 1 to N and N at most {MAX_SLICES:,}."
         )
     return int(found[1]), int(found[2])
 
@@ -60,7 +40,7 @@ def _positive(_: click.Context, __: click.Parameter, seconds: float | None) -> f
     return seconds
 
 
-@click.command(cls=_CommandWithArguments)
+@click.command(cls=CommandWithTests)
 @click.argument("target", required=False)
 @click.option("--out", type=_FILE, help="The run folder. By default a new one in .ci-toolkit/runs.")
 @click.option("--suite", default="default", metavar="NAME", help="Which of the recipe's suites.")
@@ -159,13 +139,16 @@ def test(
     )
     # Read now: it may lie in the folder that this run is about to replace.
     known = load_baseline(baseline) if baseline else None
-    read_inputs(options)
-    outfolder.check(options.out)
+    is_split = bool(shards or executor != "local" or sbatch)
+    if is_split or invocation.build.dry_run:
+        # What a run would refuse is refused here too, and before any build.
+        read_inputs(options)
+        outfolder.check(options.out)
     if invocation.build.dry_run and executor != "docker":
         from ci_toolkit.cli.build import show_build
 
         return show_build(invocation, [options.target], options.suite)
-    if shards or executor != "local" or sbatch:
+    if is_split:
         return run_shards(
             invocation,
             target=options.target,

@@ -7,7 +7,7 @@ import subprocess
 import click
 import pytest
 
-from ci_toolkit.cli.main import cli
+from ci_toolkit.cli.main import cli, main
 from tests.sanitizer.runtimes import DATA
 
 CONTEXT = click.Context(cli)
@@ -26,10 +26,21 @@ def test_help_has_examples(name):
         (["build-tsan", "nupmy"], "'numpy'"),
         (["cache", "prnue"], "'prune'"),
         (["test", ".", "tests/test_a.py"], "after `--`"),
+        (["run", ".", "python"], "after `--`"),
     ],
 )
 def test_a_mistyped_name_gets_the_nearest(cold_toolkit, words, meant):
     assert meant in cold_toolkit(*words, expect=2).stderr
+
+
+def test_a_bug_of_the_toolkit_is_not_taken_for_a_finding(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["ci-toolkit", "schema"])
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("ci_toolkit.recipe.json_schema.json_schema", lambda: 1 / 0)
+    with pytest.raises(SystemExit) as ended:
+        main()
+    assert ended.value.code == 3
+    assert "ZeroDivisionError" in capsys.readouterr().err
 
 
 def test_completion_offers_options(cold_toolkit):
