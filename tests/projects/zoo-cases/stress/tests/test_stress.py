@@ -1,6 +1,5 @@
 import os
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -16,12 +15,7 @@ def test_races():
 
 def test_shares_state():
     shared.append(None)
-    time.sleep(0.2)
-    try:
-        assert len(shared) == 1
-    finally:
-        time.sleep(0.2)
-        shared.pop()
+    assert len(shared) == 1
 
 
 def test_fails_anyway():
