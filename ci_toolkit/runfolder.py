@@ -29,6 +29,8 @@ MAX_RUN_FILE_BYTES = 16 * 1024 * 1024
 
 # Debug information names every built file SOURCE_ROOT/RECIPE/path, wherever it was built.
 SOURCE_ROOT = "/ci-toolkit/src"
+# Where meson and CMake put what they generate, inside a recipe's source.
+BUILD_FOLDER = ".ci-toolkit-build"
 
 
 class Library(Record):

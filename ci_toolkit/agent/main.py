@@ -20,7 +20,9 @@ class Agent:
     def __init__(self, settings: Message, channel: Channel) -> None:
         self.settings = settings
         self.channel = channel
-        self.runtime = Runtime(settings["child_options"], settings["host_pid"])
+        self.runtime = Runtime(
+            settings["child_options"], settings["host_pid"], settings["stacks_signal"]
+        )
         self.runtime.enter(settings["folder"])
         self.watch = Watch(self.runtime, settings["watched_modules"])
         self.bytecode = BytecodeCache(settings["bytecode_folder"], settings["bytecode_helper"])

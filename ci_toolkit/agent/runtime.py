@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import faulthandler
 import os
-import signal
 import sys
 import threading
 from typing import NoReturn
@@ -14,14 +13,12 @@ from . import procfs
 # Built into every environment from environment/canary.c.
 native = __import__("_ci_toolkit_canary")
 
-# Asks for the Python stacks of a hung process, where they cannot be read from outside.
-STACKS_SIGNAL = signal.SIGRTMAX - 2
-
 
 class Runtime:
-    def __init__(self, child_options: str, host_pid: int) -> None:
+    def __init__(self, child_options: str, host_pid: int, stacks_signal: int) -> None:
         self._child_options = child_options
         self._host_pid = host_pid
+        self._stacks_signal = stacks_signal
         self._child_prefix = ""
         self._inherited_pipes: list[int] = []
         self._parent_symbolized = False
@@ -34,7 +31,7 @@ class Runtime:
         native.report_to(f"{folder}/shared")
         native.allow_tracing_by(self._host_pid)
         self.name_children("shared")
-        faulthandler.register(STACKS_SIGNAL, file=2, all_threads=True)
+        faulthandler.register(self._stacks_signal, file=2, all_threads=True)
 
     def name_children(self, prefix: str) -> str:
         """Processes started from now on log under `prefix`. Returns the prefix before."""

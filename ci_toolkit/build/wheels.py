@@ -15,12 +15,12 @@ from ci_toolkit.build.layout import Installation, keep_sources
 from ci_toolkit.build.scripts import keep_suppressions, recipe_variables, run_script
 from ci_toolkit.build.steps import Step
 from ci_toolkit.build.unbuildable import newer_python_hint
-from ci_toolkit.build.workdir import MESON_BACKEND, MESON_FOLDER, source_tree
+from ci_toolkit.build.workdir import MESON_BACKEND, source_tree
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.trees import fresh_folder, link_tree, walk
 from ci_toolkit.errors import BuildError
 from ci_toolkit.recipe.templates import series_of
-from ci_toolkit.runfolder import SOURCE_ROOT
+from ci_toolkit.runfolder import BUILD_FOLDER, SOURCE_ROOT
 from ci_toolkit.sources.requirements import Pinned, applicable, name_of
 from ci_toolkit.sources.resolving import is_version
 from ci_toolkit.sources.uv import uv_variables
@@ -144,10 +144,10 @@ class WheelBuild:
         backend = self._step.metadata.backend
         # Inside the source, so that debug information and ccache see the same paths each time.
         if backend == MESON_BACKEND:
-            settings.setdefault("build-dir", [MESON_FOLDER])
+            settings.setdefault("build-dir", [BUILD_FOLDER])
             settings.setdefault("compile-args", []).append(f"-j{self._context.jobs}")
         elif backend.startswith("scikit_build_core.build"):
-            settings.setdefault("build-dir", [MESON_FOLDER])
+            settings.setdefault("build-dir", [BUILD_FOLDER])
         return {key: values[0] if len(values) == 1 else values for key, values in settings.items()}
 
     def _run_backend(

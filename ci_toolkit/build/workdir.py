@@ -9,10 +9,10 @@ from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.keys import FILE_INPUT, Inputs, changed_inputs
 from ci_toolkit.cache.trees import remove_tree
 from ci_toolkit.errors import BuildError
+from ci_toolkit.runfolder import BUILD_FOLDER
 from ci_toolkit.sources import git, local
 
 MESON_BACKEND = "mesonpy"
-MESON_FOLDER = ".ci-toolkit-build"
 
 _COMPILER_INPUTS = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx")
 
@@ -51,7 +51,7 @@ def source_tree(step: Step, work: Path) -> Iterator[Path]:
     edited = edited_files(_last_inputs(state), inputs) if reusable else None
     # Until a build ends by itself, the folder's content is unknown.
     state.unlink(missing_ok=True)
-    if source.folder and edited is not None and (tree / MESON_FOLDER / "build.ninja").exists():
+    if source.folder and edited is not None and (tree / BUILD_FOLDER / "build.ninja").exists():
         local.copy_files(source.folder, {path: source.files[path] for path in edited}, tree)
     else:
         remove_tree(tree)

@@ -1,7 +1,6 @@
 """`test --shards N`: builds once, runs each shard somewhere, and reports on them together."""
 
 import functools
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +22,7 @@ from ci_toolkit.executors.slurm import SlurmExecutor, require_slurm, sbatch_opti
 from ci_toolkit.report.baseline import Baseline, load_baseline
 from ci_toolkit.report.document import DURATIONS_FILE
 from ci_toolkit.run import outfolder
-from ci_toolkit.run.durations import read_durations
+from ci_toolkit.run.durations import read_durations, render_durations
 from ci_toolkit.runfolder import LOCK_FILE, is_run_folder
 from ci_toolkit.textfile import write_atomically
 
@@ -144,7 +143,7 @@ def _cleared(command: CommandLine, count: int, out: Path, given_lock: Path | Non
     if given_lock and pins and not given_lock.exists():
         given_lock.write_bytes(pins)
     if durations:
-        write_atomically(root / DURATIONS_FILE, json.dumps({"seconds": durations[-1]}))
+        write_atomically(root / DURATIONS_FILE, render_durations(durations[-1]))
         command = command.setting("--durations", root / DURATIONS_FILE)
     return Shards(command, count, root)
 

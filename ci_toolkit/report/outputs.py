@@ -1,6 +1,5 @@
 """Writes every file of a report."""
 
-import json
 from pathlib import Path
 
 from ci_toolkit.errors import InputError
@@ -18,6 +17,7 @@ from ci_toolkit.report.junit import render_junit
 from ci_toolkit.report.markdown import render_markdown
 from ci_toolkit.report.phrases import repro_command
 from ci_toolkit.report.sarif import render_sarif
+from ci_toolkit.run.durations import render_durations
 from ci_toolkit.textfile import write_atomically
 
 
@@ -33,7 +33,7 @@ def write_outputs(document: Document, folder: Path, *, for_download: bool = Fals
         SUMMARY_FILE: render_markdown,
         JUNIT_FILE: render_junit,
         SARIF_FILE: render_sarif,
-        DURATIONS_FILE: render_durations,
+        DURATIONS_FILE: _durations,
     }
     for name, render in renderers.items():
         write_atomically(folder / name, render(document))
@@ -47,6 +47,6 @@ def _pointing_at(report: Path, document: Document) -> Document:
     return document.model_copy(update={"findings": findings})
 
 
-def render_durations(document: Document) -> str:
+def _durations(document: Document) -> str:
     seconds = {test.id: test.seconds for test in document.tests if test.outcome != "not-run"}
-    return json.dumps({"format": 1, "seconds": seconds}, indent=0) + "\n"
+    return render_durations(seconds)

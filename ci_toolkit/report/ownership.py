@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from ci_toolkit.report.document import OwnerRole
-from ci_toolkit.runfolder import SOURCE_ROOT, RunRecord
+from ci_toolkit.runfolder import BUILD_FOLDER, SOURCE_ROOT, RunRecord
 from ci_toolkit.sanitizer.frames import is_interpreter_source
 from ci_toolkit.sanitizer.identity import own_frames, telling_frame
 from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report
@@ -18,7 +18,6 @@ from ci_toolkit.sanitizer.source_lines import source_key
 INTERPRETER = "cpython"
 ROLE_ORDER: tuple[OwnerRole, ...] = get_args(OwnerRole)
 
-_GENERATED = ".ci-toolkit-build/"
 # The interpreter rewrites a string's header when it interns it, under no lock that others could
 # take. Whoever else holds that string is not at fault.
 _INTERNING = re.compile(r"intern_common$|immortalize_interned$|_Py_SetImmortal")
@@ -89,7 +88,7 @@ class Ownership:
         """Where the frame's file is in the user's repository, or nothing if it is not there."""
         file = source_key(frame.file)
         if found := _IN_RECIPE.fullmatch(file):
-            if _canonical(found[1]) not in self._targets or found[2].startswith(_GENERATED):
+            if _canonical(found[1]) not in self._targets or found[2].startswith(f"{BUILD_FOLDER}/"):
                 return ""
             return source_key(f"{self._repository_path or '.'}/{found[2]}")
         if self._targets or frame.origin != "code":

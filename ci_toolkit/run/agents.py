@@ -75,6 +75,7 @@ class Agents:
             "folder": str(child.logs.folder),
             "child_options": format_options(context.sanitizer_options | unhandled),
             "host_pid": os.getpid(),
+            "stacks_signal": postmortem.STACKS_SIGNAL,
             "seed": context.options.seed,
             "watched_modules": [module.file for module in context.target_modules],
             "bytecode_folder": str(self._bytecode),

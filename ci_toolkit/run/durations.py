@@ -55,6 +55,10 @@ def _entries(document: Any, path: Path) -> Iterable[tuple[Any, Any]]:
     return document.items()  # a bare table, as pytest-split writes
 
 
+def render_durations(seconds: Mapping[str, float]) -> str:
+    return json.dumps({"format": FORMAT, "seconds": seconds}, indent=0) + "\n"
+
+
 def recall(path: Path) -> dict[str, float]:
     try:
         return read_durations(path)
@@ -65,9 +69,8 @@ def recall(path: Path) -> dict[str, float]:
 def remember(path: Path, seconds: Mapping[str, float]) -> None:
     earlier = [item for item in recall(path).items() if item[0] not in seconds]
     latest = [(test, round(value, 4)) for test, value in seconds.items()]
-    document = {"format": FORMAT, "seconds": dict((earlier + latest)[-MAX_REMEMBERED:])}
     with contextlib.suppress(OSError):  # they only improve the order
-        write_atomically(path, json.dumps(document))
+        write_atomically(path, render_durations(dict((earlier + latest)[-MAX_REMEMBERED:])))
 
 
 class Estimates:

@@ -18,7 +18,8 @@ from ci_toolkit.sanitizer.model import Report
 
 MAX_PROCESSES = 8
 _PYSTACK_SECONDS = 60
-_STACKS_SIGNAL_BELOW_MAX = 2  # as in the agent
+# Asks an agent for its Python stacks, where they cannot be read from outside.
+STACKS_SIGNAL = signal.SIGRTMAX - 2
 _RUNNER_FRAME = re.compile(
     rf'    \(Python\) File "(<[^"]*|[^"]*/(_pytest|pluggy|importlib|{AGENT_PACKAGE})/[^"]*)"'
 )
@@ -102,7 +103,7 @@ async def stacks(child: Child, *, is_agent: bool) -> str:
             parts.append(text)
             if not worked and is_agent and one.pid == child.pid:
                 # Where tracing is forbidden, the agent can still print its Python stacks.
-                one.send_signal(signal.SIGRTMAX - _STACKS_SIGNAL_BELOW_MAX)
+                one.send_signal(STACKS_SIGNAL)
                 await asyncio.sleep(1)
                 parts.append("Its Python stacks are at the end of its output.")
     return "\n\n".join(parts)

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.sanitizer.runtimes import DATA
+
 # Loads the toolkit's dependencies as they are here, then hides what other systems lack.
 ELSEWHERE = """\
 import sys
@@ -11,10 +13,12 @@ import click, docker, filelock, platformdirs, psutil, pydantic, requests, rich.c
 platformdirs.user_cache_path("ci-toolkit")
 for name in ("fcntl", "grp", "pwd", "pty", "resource", "termios", "tty", "pystack"):
     sys.modules[name] = None
-import os, sysconfig
+import os, signal, sysconfig
 sysconfig.get_config_vars()
 for name in ("getuid", "geteuid", "sched_getaffinity", "killpg", "fork"):
     delattr(os, name)
+for name in ("SIGRTMAX", "SIGHUP", "SIGKILL", "SIGALRM", "SIGWINCH"):
+    delattr(signal, name)
 sys.platform = "{platform}"
 from ci_toolkit.cli.main import main
 main()
@@ -67,3 +71,4 @@ def test_other_systems_start_and_are_pointed_to_a_container(cold_toolkit, no_eng
         assert "--container" in cold_toolkit(*words, expect=3).stderr
     for option in ("--container=debian:13", "--executor=docker"):
         assert "No Docker engine" in cold_toolkit("test", option, env=no_engine, expect=3).stderr
+    assert "store_total" in cold_toolkit("report", DATA / "clang-race.log", expect=1).stdout

@@ -12,6 +12,7 @@ import pytest
 
 from ci_toolkit import shipped
 from ci_toolkit.environment.model import CANARY_MODULE
+from ci_toolkit.run.postmortem import STACKS_SIGNAL
 from tests.executors.components import KEPT
 
 pytestmark = [pytest.mark.e2e, pytest.mark.slow]
@@ -57,6 +58,7 @@ def start_agent(folder, line):
         "child_options": "",
         "files": None,
         "host_pid": os.getpid(),
+        "stacks_signal": STACKS_SIGNAL,
         "seed": 0,
         "threads": 1,
         "bytecode_helper": None,
