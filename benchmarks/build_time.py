@@ -2,7 +2,7 @@
 
     python benchmarks/build_time.py [--keep FOLDER]
 
-It takes about 40 minutes on two cores. Run nothing else meanwhile.
+It takes about 50 minutes on two cores. Run nothing else meanwhile.
 """
 
 import argparse
