@@ -94,8 +94,8 @@ def parse_options(text: str, origin: str = VARIABLE) -> dict[str, str]:
     return options
 
 
-def format_options(options: Mapping[str, str]) -> str:
-    return " ".join(f"{name}={_quoted(value)}" for name, value in options.items())
+def format_options(options: Mapping[str, str], separator: str = " ") -> str:
+    return separator.join(f"{name}={_quoted(value)}" for name, value in options.items())
 
 
 def _quoted(value: str) -> str:

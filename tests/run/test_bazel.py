@@ -1,7 +1,7 @@
 """The suite `bazel`, on build events in the form that Bazel 7 writes.
 
-Bazel's test rules need the network. So a script replays those events, around logs that the
-instrumented interpreter really prints with the options that the toolkit passed.
+A script replays those events, around logs that the instrumented interpreter really prints with
+the options that the toolkit passed. test_real_bazel.py, a slow test, has the real program.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""`bazel test`. Each test target is one test, and its log holds its sanitizer's reports."""
+"""`bazel test`. Each test target is one test, and its log holds its sanitizer's reports.
+
+No argument of ours holds a space, since conda's `bazel` is a script that splits them there.
+"""
 
 import contextlib
 import math
@@ -24,16 +27,17 @@ from ci_toolkit.sanitizer.parser import parse_text
 BANNER = b"Running under ThreadSanitizer"
 # Without a log_path, our own interpreter would think its options lost, and log elsewhere.
 _INTO_TEST_LOG = {"verbosity": "1", "log_path": "stderr"}
-# 0: all passed; 1: a build failed; 3: a test failed; 4: no test matched. Others are Bazel's own
-# faults, such as a lost server or a download that timed out.
-_RESULT_STATUSES = (0, 1, 3, 4)
+# 0: all passed; 3: a test failed; 4: no test matched. Statuses that are in neither table are Bazel's
+# own faults, such as a lost server or a download that timed out, and are tried again.
+_RESULT_STATUSES = (0, 3, 4)
+_PROBLEMS = {1: "Bazel could not build every test.", 2: "Bazel refused its arguments."}
 _POLL_SECONDS = 1.0
 _QUERY_SECONDS = 3600  # the first call downloads every dependency
 
 
 def _bazel(context: Context) -> list[str]:
     """The server must be a child of this run, and its output must outlive the project's copy."""
-    base = context.environment.scratch / "bazel" / context.environment.record.key
+    base = context.environment.scratch / "bazel" / context.environment.recipe.name
     program, *start_up = context.suite.command or ("bazel",)
     chosen = any(word.startswith("--output_base") for word in start_up)
     return [program, "--batch", *([] if chosen else [f"--output_base={base}"]), *start_up]
@@ -57,13 +61,13 @@ class BazelSuite(Suite):
             pattern.endswith(("...", ":all", ":*")) for pattern in patterns if pattern[0] != "-"
         ):
             query = f'let all = {query} in $all - attr(tags, "\\bmanual\\b", $all)'
-        listing = context.temporary / "bazel-targets"
+        query_file, listing = context.temporary / "bazel-query", context.temporary / "bazel-targets"
+        query_file.write_text(query, encoding="utf-8")
         child = Child(context, "query", Blame(phase="collection"))
         try:
             to_file = ["/bin/sh", "-c", 'exec "$@" >"$0"', str(listing)]
-            child.spawn(
-                [*to_file, *command, "query", "--output=label", query], variables, talks=False
-            )
+            asking = ["query", "--output=label", f"--query_file={query_file}"]
+            child.spawn([*to_file, *command, *asking], variables, talks=False)
             with contextlib.suppress(TimeoutError):
                 await child.receive(time.monotonic() + _QUERY_SECONDS)
         finally:
@@ -96,7 +100,7 @@ class _BazelWorker(Worker):
             "PYTHON_GIL": "0",
             "PYTHONHASHSEED": str(context.options.seed),
             "DEBUGINFOD_URLS": "",
-            tsan.VARIABLE: tsan.format_options(context.sanitizer_options | _INTO_TEST_LOG),
+            tsan.VARIABLE: tsan.format_options(context.sanitizer_options | _INTO_TEST_LOG, ":"),
         }
         heaviest = max(map(context.weight, job.cases))
         return [
@@ -111,7 +115,8 @@ class _BazelWorker(Worker):
             *(f"--test_env={name}" for name in {**context.suite.env, **context.inputs.passed}),
             *(f"--test_env={name}" for name in self._seat.variables),
             *(f"--test_env={name}={value}" for name, value in for_tests.items()),
-            f"--sandbox_add_mount_pair={context.suppression_file}",
+            # The sandbox has a /tmp of its own, into which it can mount a folder but not a file.
+            f"--sandbox_add_mount_pair={context.suppression_file.parent}",
             "--nocache_test_results",
             "--flaky_test_attempts=1",
             "--color=no",
@@ -139,13 +144,13 @@ class _BazelWorker(Worker):
         if not waiting:
             return
         cause = f"Bazel {postmortem.cause_of_death(child.status or 0)}"
-        if child.status not in _RESULT_STATUSES:
-            raise WorkerLost(f"{cause}.", output)
-        if child.status == 1:
-            context.recorder.problem("Bazel could not build every test.", output)
+        if child.status in _RESULT_STATUSES:
+            left = Result("skipped", message="Bazel's filters left it out.")
+        elif child.status in _PROBLEMS:
+            context.recorder.problem(_PROBLEMS[child.status], output)
             left = Result("not-run", message=f"{cause}, and gave this target no result.")
         else:
-            left = Result("skipped", message="Bazel's filters left it out.")
+            raise WorkerLost(f"{cause}.", output)
         for case in waiting.values():
             listener.result(case, left)
 

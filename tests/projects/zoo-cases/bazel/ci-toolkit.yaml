@@ -1,0 +1,5 @@
+name: zoo
+suites:
+  default:
+    kind: bazel
+    env: {GREETING: hello}
