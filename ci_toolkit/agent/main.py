@@ -8,6 +8,7 @@ import os
 import random
 import sys
 
+from . import solo
 from .bytecode import BytecodeCache
 from .channel import Channel, Message
 from .runtime import Runtime, gil_is_on, join_finished_threads, plant_race
@@ -35,6 +36,7 @@ class Agent:
         self.bytecode.serve_imports()
 
     def end_collecting(self) -> None:
+        solo.end()
         self.bytecode.stop_helper()
         join_finished_threads()
         if gc.get_threshold()[0] == 0:
@@ -73,6 +75,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    solo.begin(settings["own_preload"])
     if settings["role"] == "canary":
         _check(settings, channel)
     # As under `python -m`, but still right after a test changes the working directory.

@@ -14,7 +14,7 @@ from ci_toolkit.cache.keys import Inputs, digest_of, file_digest
 from ci_toolkit.cache.store import Wanted
 from ci_toolkit.cache.trees import link_tree
 from ci_toolkit.environment.inventory import module_that_needs_gil, take_inventory
-from ci_toolkit.environment.model import CANARY_MODULE
+from ci_toolkit.environment.model import CANARY_MODULE, SOLO_LIBRARY
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.runfolder import SOURCE_ROOT
 
@@ -22,6 +22,7 @@ INVENTORY_FILE = "inventory.json"
 
 _HERE = Path(__file__).parent
 _CANARY = _HERE / "canary.c"
+_SOLO = _HERE / "solo.c"
 _CHILD_HOOK = _HERE / "child_hook.py"
 _CHILD_MODULE = "_ci_toolkit_child"
 # Raise this when a change here, or in the inventory, changes what an environment holds.
@@ -29,7 +30,8 @@ _ASSEMBLY_LOGIC = "1"
 
 
 def _own_inputs() -> Inputs:
-    return {"own modules": digest_of([_ASSEMBLY_LOGIC, *map(file_digest, (_CANARY, _CHILD_HOOK))])}
+    files = (_CANARY, _SOLO, _CHILD_HOOK)
+    return {"own modules": digest_of([_ASSEMBLY_LOGIC, *map(file_digest, files)])}
 
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
@@ -43,7 +45,7 @@ def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
 
 
 def _own_modules(context: BuildContext, python: Step, interpreter: Installation) -> Entry:
-    """The planted race, and the hook that follows child processes."""
+    """The planted race, the hook that follows child processes, and what speeds up imports."""
     inputs = {
         **keys.toolchain_inputs(context.resolvers.toolchain),
         **_own_inputs(),
@@ -66,6 +68,11 @@ def _own_modules(context: BuildContext, python: Step, interpreter: Installation)
             flags = ["-O1", "-shared", "-fPIC", f"-I{interpreter.include}"]
             command = ["cc", *flags, _CANARY.name, "-o", str(site / f"{CANARY_MODULE}.so")]
             log.run(command, env=variables, cwd=work, doing="compiling the planted race")
+            shutil.copyfile(_SOLO, work / _SOLO.name)
+            toolchain = context.resolvers.toolchain  # past the shim, which instruments everything
+            flags = ["-O1", "-shared", "-fPIC", f"--ld-path={toolchain.linker}", "-ldl", "-pthread"]
+            command = [str(toolchain.cc), _SOLO.name, *flags, "-o", str(site / SOLO_LIBRARY)]
+            log.run(command, env=variables, cwd=work, doing="compiling the import speed-up")
 
     return context.store.obtain(wanted, fill)[0]
 

@@ -58,11 +58,27 @@ static PyObject *allow_tracing_by(PyObject *module, PyObject *pid) {
     Py_RETURN_NONE;
 }
 
+/* From solo.c, where that is preloaded. */
+void ci_toolkit_begin_solo(void) __attribute__((weak));
+void ci_toolkit_end_solo(void) __attribute__((weak));
+
+static PyObject *begin_solo(PyObject *module, PyObject *unused) {
+    if (ci_toolkit_begin_solo) ci_toolkit_begin_solo();
+    Py_RETURN_NONE;
+}
+
+static PyObject *end_solo(PyObject *module, PyObject *unused) {
+    if (ci_toolkit_end_solo) ci_toolkit_end_solo();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"collide", ci_toolkit_planted_race, METH_NOARGS, NULL},
     {"forget_accesses", forget_accesses, METH_NOARGS, NULL},
     {"report_to", report_to, METH_O, NULL},
     {"allow_tracing_by", allow_tracing_by, METH_O, NULL},
+    {"begin_solo", begin_solo, METH_NOARGS, NULL},
+    {"end_solo", end_solo, METH_NOARGS, NULL},
     {NULL},
 };
 static PyModuleDef_Slot slots[] = {{Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0, NULL}};

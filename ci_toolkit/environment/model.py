@@ -8,6 +8,8 @@ from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.runfolder import EnvironmentRecord
 
 CANARY_MODULE = "_ci_toolkit_canary"
+# In site-packages. Without `.so`, it is not listed among the native modules that tests may load.
+SOLO_LIBRARY = "_ci_toolkit_solo.preload"
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from ci_toolkit import process, shipped
+from ci_toolkit.environment.model import SOLO_LIBRARY
 from ci_toolkit.run import postmortem
 from ci_toolkit.run.child import EXITED, Child, Message
 from ci_toolkit.run.context import Context
@@ -29,6 +31,9 @@ class Agents:
         self._folder = self._install()
         self._bytecode = context.environment.scratch / "bytecode"
         self._bytecode.mkdir(parents=True, exist_ok=True)
+        # LD_PRELOAD cannot name a path with a space or a colon, which the cache's may hold.
+        self._solo = context.temporary / SOLO_LIBRARY
+        self._solo.symlink_to(context.environment.site_packages / SOLO_LIBRARY)
 
     def _install(self) -> Path:
         """A copy of the agent with its bytecode, made once for each release and interpreter."""
@@ -71,7 +76,18 @@ class Agents:
         helper = [str(environment.build_python), "-c", self._program("bytecode", "serve")]
         # A crash in a test's own child is for that test to judge, by the real signal.
         unhandled = dict.fromkeys(CRASH_HANDLERS, "0")
+        variables = context.variables(
+            variables,
+            log_path=f"{child.logs.folder}/shared",
+            # From the start, so that it is not mistaken for a thread of the first test's.
+            force_background_thread="1",
+            **sanitizer_options,
+        )
+        own_preload = variables.get("LD_PRELOAD", "")
+        if not re.search(r"[ :$]", str(self._solo)):
+            variables["LD_PRELOAD"] = f"{self._solo} {own_preload}".strip()
         settings = {
+            "own_preload": own_preload,
             "folder": str(child.logs.folder),
             "child_options": format_options(context.sanitizer_options | unhandled),
             "host_pid": os.getpid(),
@@ -87,13 +103,7 @@ class Agents:
         program = self._program("main", "main")
         child.spawn(
             [str(environment.python), "-u", "-c", program, str(file), str(child.socket_number)],
-            context.variables(
-                variables,
-                log_path=f"{child.logs.folder}/shared",
-                # From the start, so that it is not mistaken for a thread of the first test's.
-                force_background_thread="1",
-                **sanitizer_options,
-            ),
+            variables,
             talks=True,
         )
 

@@ -59,6 +59,7 @@ def start_agent(folder, line):
         "files": None,
         "host_pid": os.getpid(),
         "stacks_signal": STACKS_SIGNAL,
+        "own_preload": "",
         "seed": 0,
         "threads": 1,
         "bytecode_helper": None,

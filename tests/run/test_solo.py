@@ -1,0 +1,67 @@
+"""Imports with one thread skip the sanitizer's synchronization, which must change no result."""
+
+import pytest
+
+pytestmark = pytest.mark.e2e
+
+PRELUDE = """\
+import ctypes, os, subprocess, threading, zoo
+process = ctypes.CDLL(None)
+process.ci_toolkit_is_solo.restype = ctypes.c_bool
+is_solo = process.ci_toolkit_is_solo
+assert is_solo()
+"""
+NOTHING_LEFT = """
+def test_it():
+    assert not is_solo()
+    assert os._exit.__module__ == "posix"
+"""
+
+
+def run_importing(zoo, source, *args):
+    files = {"tests/test_it.py": PRELUDE + source + NOTHING_LEFT}
+    return zoo(files=files).test("--jobs", 1, *args)
+
+
+def test_children_of_an_import_get_only_the_callers_preload(zoo):
+    source = """
+assert subprocess.getoutput("echo $LD_PRELOAD") == "libm.so.6"
+if not (child := os.fork()):
+    process._exit(5)
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 5
+assert is_solo()
+"""
+    run = run_importing(zoo, source, "--env", "LD_PRELOAD=libm.so.6")
+    assert run.code == 0, run.output
+
+
+def test_the_first_thread_is_ordered_after_the_import_and_races_with_what_follows(zoo):
+    source = """
+zoo.count_calls()
+other = threading.Thread(target=lambda: (zoo.count_calls(), zoo.bump_locked(), zoo.bump()))
+other.start()
+assert not is_solo()
+zoo.bump_locked()
+zoo.bump()
+other.join()
+"""
+    run = run_importing(zoo, source)
+    assert run.code == 1, run.output
+    assert [finding["functions"] for finding in run.report["findings"]] == [["bump", "bump"]]
+
+
+def test_an_import_may_jump_out_of_a_signal_handler(zoo):
+    run = run_importing(zoo, "zoo.probe_with_a_signal()\nassert not is_solo()\n")
+    assert run.code == 0, run.output
+
+
+def test_an_import_that_exits_is_reported_with_its_status(zoo):
+    files = {
+        "tests/test_by_os.py": PRELUDE + "os._exit(7)\n",
+        "tests/test_by_libc.py": PRELUDE + "process.exit(8)\n",
+    }
+    run = zoo(files=files).test()
+    assert run.code == 3, run.output
+    assert "status 7 while collecting tests/test_by_os.py" in run.problems
+    assert "status 8 while collecting tests/test_by_libc.py" in run.problems
+    assert "ignores" not in run.output
