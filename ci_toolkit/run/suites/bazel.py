@@ -27,8 +27,8 @@ from ci_toolkit.sanitizer.parser import parse_text
 BANNER = b"Running under ThreadSanitizer"
 # Without a log_path, our own interpreter would think its options lost, and log elsewhere.
 _INTO_TEST_LOG = {"verbosity": "1", "log_path": "stderr"}
-# 0: all passed; 3: a test failed; 4: no test matched. Statuses that are in neither table are Bazel's
-# own faults, such as a lost server or a download that timed out, and are tried again.
+# 0: all passed; 3: a test failed; 4: no test matched. A status in neither table is one of Bazel's
+# own faults, such as a lost server or a download that timed out, and is tried again.
 _RESULT_STATUSES = (0, 3, 4)
 _PROBLEMS = {1: "Bazel could not build every test.", 2: "Bazel refused its arguments."}
 _POLL_SECONDS = 1.0
