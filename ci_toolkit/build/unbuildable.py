@@ -1,4 +1,4 @@
-"""Requirements whose source does not build here, and projects that want a newer Python."""
+"""Requirements whose source does not build here, and projects that want another Python."""
 
 import re
 from collections.abc import Sequence
@@ -70,3 +70,13 @@ def newer_python_hint(output: str, series: str) -> str:
         if newer := [minor for minor in named if minor > ours]:
             return f"It asks for a newer Python: add --python 3.{min(newer)}."
     return ""
+
+
+def porting_hint(output: str) -> str:
+    """Explains the compile error that code gets when it was written for the GIL alone."""
+    if "no member named 'ob_refcnt'" not in output:
+        return ""
+    return (
+        "This code is not ported to free-threaded Python, whose objects have no ob_refcnt. "
+        "Use Py_REFCNT(), or a newer Cython if Cython wrote it."
+    )

@@ -14,7 +14,7 @@ from ci_toolkit.build.elf import shared_libraries
 from ci_toolkit.build.layout import Installation, keep_sources
 from ci_toolkit.build.scripts import keep_suppressions, recipe_variables, run_script
 from ci_toolkit.build.steps import Step
-from ci_toolkit.build.unbuildable import newer_python_hint
+from ci_toolkit.build.unbuildable import newer_python_hint, porting_hint
 from ci_toolkit.build.workdir import MESON_BACKEND, source_tree
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.trees import fresh_folder, link_tree, walk
@@ -45,7 +45,8 @@ class WheelBuild:
         try:
             self._build(entry)
         except BuildError as error:
-            advice = newer_python_hint(self._log.output, self._interpreter.series)
+            output = self._log.output
+            advice = newer_python_hint(output, self._interpreter.series) or porting_hint(output)
             error.hint = f"{advice}\n{error.hint}".strip()
             raise
 

@@ -19,6 +19,7 @@ class Plugin(BaseModel):
 
 class KnownPackages(BaseModel):
     not_for_tests: tuple[str, ...] = Field(alias="not-for-tests")
+    linter_plugins: dict[str, str] = Field(alias="linter-plugins")
     runner: dict[str, tuple[str, ...]]
     preferred: dict[str, dict[str, str]]
     modules: dict[str, str]

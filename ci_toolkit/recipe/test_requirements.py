@@ -86,13 +86,21 @@ class _Chooser:
         used = self._needed | imported_modules(code, indented=True) - local
         self._used = {name.lower() for name in used}
         self._present = set(present)
+        self._settings = "\n".join(
+            f"{key} = {' '.join(strings(value))}" for key, value in layout.settings.items()
+        )
         self.chosen: dict[str, tuple[str, ...]] = {}
         self.notes: list[str] = []
 
     def _add(self, origin: str, lines: Iterable[str]) -> None:
-        if kept := tuple(filter(self._fits_runner, lines)):
+        needed = (line for line in lines if not self._is_idle_linter(_name(line)))
+        if kept := tuple(filter(self._fits_runner, needed)):
             self.chosen[origin] = self.chosen.get(origin, ()) + kept
             self._present.update(map(_name, kept))
+
+    def _is_idle_linter(self, package: str) -> bool:
+        option = self._known.linter_plugins.get(package)
+        return bool(option and option not in self._settings and package not in self._settings)
 
     def _fits_runner(self, line: str) -> bool:
         for tool in self._known.runner["pytest"]:
@@ -121,9 +129,7 @@ class _Chooser:
                 return
 
     def _plugins_in_use(self) -> Iterator[tuple[str, str]]:
-        given = self._layout.settings
-        settings = "\n".join(f"{key} = {' '.join(strings(value))}" for key, value in given.items())
-        for line in " ".join(strings(given.get("required_plugins"))).split():
+        for line in " ".join(strings(self._layout.settings.get("required_plugins"))).split():
             try:
                 yield "pytest's settings", str(Requirement(line))
             except InvalidRequirement:
@@ -131,7 +137,7 @@ class _Chooser:
         for name, plugin in self._known.plugins.items():
             if plugin.unless and plugin.unless in self._present:
                 continue
-            if plugin.settings and re.search(plugin.settings, settings, re.MULTILINE):
+            if plugin.settings and re.search(plugin.settings, self._settings, re.MULTILINE):
                 yield "pytest's settings", name
             elif plugin.tests and re.search(plugin.tests, self._code):
                 yield "what the tests use", name

@@ -67,6 +67,14 @@ def test_a_pytest_too_old_for_the_runner_is_passed_over_with_a_note(tmp_path):
     assert "pytest<5" in found.notes[0]
 
 
+def test_a_linter_plugin_is_installed_only_if_the_settings_turn_it_on(tmp_path):
+    files = {
+        "requirements-test.txt": "pytest-flake8\npytest_mypy\nwanted",
+        "pytest.ini": "[pytest]\naddopts = --mypy",
+    }
+    assert detect(tmp_path, files).requirements == ("pytest_mypy", "wanted")
+
+
 def test_a_broken_list_is_named(tmp_path):
     with pytest.raises(InputError, match=r"pyproject\.toml.*'test'.*no requirement"):
         detect(tmp_path, {"pyproject.toml": "[dependency-groups]\ntest = ['not one!']"})
