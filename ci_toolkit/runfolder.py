@@ -27,6 +27,8 @@ OUTPUT_FILES = (
 )
 MAX_RUN_FILE_BYTES = 16 * 1024 * 1024
 
+# The interpreter's name, as a recipe and as the owner of a finding.
+INTERPRETER = "cpython"
 # Debug information names every built file SOURCE_ROOT/RECIPE/path, wherever it was built.
 SOURCE_ROOT = "/ci-toolkit/src"
 # Where meson and CMake put what they generate, inside a recipe's source.

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from ci_toolkit.errors import InputError, nearest
 from ci_toolkit.options import BuildOptions
 from ci_toolkit.recipe.catalog import Catalog
-from ci_toolkit.recipe.schema import INTERPRETER
+from ci_toolkit.runfolder import INTERPRETER
 from ci_toolkit.sources.requirements import name_of, parse_requirement
 from ci_toolkit.sources.resolving import is_version
 

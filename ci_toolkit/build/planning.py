@@ -20,8 +20,9 @@ from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_fol
 from ci_toolkit.recipe.choices import checked_choices, configured
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.metadata import Metadata
-from ci_toolkit.recipe.schema import INTERPRETER, Recipe
+from ci_toolkit.recipe.schema import Recipe
 from ci_toolkit.recipe.templates import expand, series_of
+from ci_toolkit.runfolder import INTERPRETER
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.requirements import (
     Pinned,

@@ -18,7 +18,7 @@ suite_option = click.option(
 def default_targets(targets: Sequence[str | None]) -> Sequence[str | None]:
     """The current folder if it is a project, and otherwise the interpreter alone."""
     from ci_toolkit.recipe.implied import is_project
-    from ci_toolkit.recipe.schema import INTERPRETER
+    from ci_toolkit.runfolder import INTERPRETER
 
     named = [target for target in targets if target]
     return named or ["." if is_project(Path.cwd()) else INTERPRETER]

@@ -25,10 +25,10 @@ from ci_toolkit.pipeline.workflow import (
     trim_cache,
     write_outputs,
 )
-from ci_toolkit.recipe.schema import INTERPRETER
 from ci_toolkit.report.document import DURATIONS_FILE, REPORT_FILE, read_document
 from ci_toolkit.report.inputs import scan
 from ci_toolkit.report.merge import build_report
+from ci_toolkit.runfolder import INTERPRETER
 from ci_toolkit.sources.lock import MAX_BYTES as MAX_LOCK_BYTES
 from ci_toolkit.textfile import read_text, write_atomically
 

@@ -13,8 +13,7 @@ from ci_toolkit.build.elf import examine, shared_libraries
 from ci_toolkit.build.external import QUIET_SANITIZER
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.recipe.metadata import read_core_metadata
-from ci_toolkit.recipe.schema import INTERPRETER
-from ci_toolkit.runfolder import NativeModule
+from ci_toolkit.runfolder import INTERPRETER, NativeModule
 
 _IMPORT_SECONDS = 120
 # Stops at the first module that turns the GIL on, since none after it could show the same.

@@ -10,7 +10,8 @@ from ci_toolkit import shipped
 from ci_toolkit.errors import InputError, nearest
 from ci_toolkit.recipe.implied import find_recipe_file, implied_recipe, project_name
 from ci_toolkit.recipe.loading import load_recipe
-from ci_toolkit.recipe.schema import INTERPRETER, Recipe, Suite
+from ci_toolkit.recipe.schema import Recipe, Suite
+from ci_toolkit.runfolder import INTERPRETER
 
 
 def shipped_names() -> list[str]:

@@ -9,7 +9,8 @@ from ci_toolkit import shipped
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.loading import load_recipe
 from ci_toolkit.recipe.metadata import read_metadata
-from ci_toolkit.recipe.schema import INTERPRETER, RECIPE_FILE, Recipe, Source, Suite
+from ci_toolkit.recipe.schema import RECIPE_FILE, Recipe, Source, Suite
+from ci_toolkit.runfolder import INTERPRETER
 
 _RECIPE_NAMES = (RECIPE_FILE, RECIPE_FILE.replace(".yaml", ".yml"))
 

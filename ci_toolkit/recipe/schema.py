@@ -17,7 +17,6 @@ from pydantic import (
 )
 
 RECIPE_FILE = "ci-toolkit.yaml"
-INTERPRETER = "cpython"
 
 Lines = dict[tuple[str | int, ...], int]
 

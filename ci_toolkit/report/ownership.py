@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import get_args
 
 from ci_toolkit.report.document import OwnerRole
-from ci_toolkit.runfolder import BUILD_FOLDER, SOURCE_ROOT, RunRecord
+from ci_toolkit.runfolder import BUILD_FOLDER, INTERPRETER, SOURCE_ROOT, RunRecord
 from ci_toolkit.sanitizer.frames import is_interpreter_source
 from ci_toolkit.sanitizer.identity import own_frames, telling_frame
 from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report
 from ci_toolkit.sanitizer.names import base_name, unit_name
 from ci_toolkit.sanitizer.source_lines import source_key
 
-INTERPRETER = "cpython"
 ROLE_ORDER: tuple[OwnerRole, ...] = get_args(OwnerRole)
 
 # The interpreter rewrites a string's header when it interns it, under no lock that others could

@@ -12,13 +12,12 @@ from packaging.utils import canonicalize_name
 from ci_toolkit.environment.child_hook import WATCH_VARIABLE
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.environment.workspace import Workspace
-from ci_toolkit.recipe.schema import INTERPRETER
 from ci_toolkit.run.inputs import Inputs, Sanitizing, inherited_variables
 from ci_toolkit.run.livelogs import LiveLogs
 from ci_toolkit.run.model import Case
 from ci_toolkit.run.recorder import Recorder
 from ci_toolkit.run.settings import TestOptions
-from ci_toolkit.runfolder import NativeModule
+from ci_toolkit.runfolder import INTERPRETER, NativeModule
 from ci_toolkit.sanitizer import options as tsan
 from ci_toolkit.sanitizer.suppressions import render_rules
 
