@@ -2,7 +2,7 @@
 
     python benchmarks/real_packages.py [--keep FOLDER] [NAME[==VERSION]...]
 
-Prints one row of a table for each. It needs the package index.
+Prints one row of a table for each. It needs the package index, and pycairo needs libcairo2-dev.
 """
 
 import argparse
@@ -27,15 +27,24 @@ PACKAGES = {
     "mapbox-earcut": "2.1.0",
     "multidict": "6.6.4",
     "bitarray": "3.8.0",
+    "cbor2": "6.3.0",
     "ciso8601": "2.3.3",
     "crc32c": "2.8",
+    "cysignals": "1.12.5",
     "frozenlist": "1.8.0",
+    "hiredis": "3.5.0",
+    "immutables": "0.21",
     "kiwisolver": "1.4.9",
     "lazy-object-proxy": "1.12.0",
     "lru-dict": "1.4.1",
     "mmh3": "5.2.0",
+    "propcache": "0.5.4",
+    "pycairo": "1.29.2",
     "pywavelets": "1.9.0",
+    "pyyaml": "6.0.5",
+    "regex": "2026.12.23",
     "siphash24": "1.8",
+    "uarray": "0.9.4",
     "wrapt": "2.0.1",
     "xxhash": "3.6.0",
 }
