@@ -2,7 +2,7 @@
 
     python benchmarks/real_packages.py [--keep FOLDER] [NAME[==VERSION]...]
 
-Prints one row of a table for each. It needs the package index, and pycairo needs libcairo2-dev.
+Prints one row of a table for each. It needs the package index, libcairo2-dev and libyaml-dev.
 """
 
 import argparse
