@@ -53,7 +53,8 @@ def kill(cluster, task):
 
 def fail_node(cluster, task):
     cluster.run("scontrol", "update", "nodename=node", "state=down", "reason=test")
-    cluster.run("scontrol", "update", "nodename=node", "state=resume")
+    # Refused if the node has already come back by itself.
+    cluster.run("scontrol", "update", "nodename=node", "state=resume", check=False)
 
 
 def pre_empt(cluster, task):
