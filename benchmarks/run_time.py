@@ -2,7 +2,7 @@
 
     python benchmarks/run_time.py [--turns N]
 
-All three run in one environment, in turns. A turn takes about four minutes on two cores. Run
+All three run in one environment, in turns. A turn takes about five minutes on two cores. Run
 nothing else meanwhile.
 """
 
