@@ -5,7 +5,6 @@ import importlib
 import os
 import signal
 import sys
-import traceback
 from typing import NoReturn
 
 import click
@@ -65,6 +64,8 @@ def _as_toolkit_error(error: Exception) -> ToolkitError:
     if isinstance(error, ToolkitError):
         return error
     if not isinstance(error, OSError):
+        import traceback
+
         # Left to Python, it would exit with 1, which says that the user's code has a race.
         return ToolkitError(
             "This is a bug in ci-toolkit, and says nothing about your code.",
