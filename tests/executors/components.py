@@ -21,8 +21,9 @@ KEPT = platformdirs.user_cache_path("ci-toolkit-tests")
 BASE_IMAGE = "ci-toolkit-test-base:latest"
 
 
-def program(name):
-    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(KEPT / "tools" / "bin")])
+def program(name, only_in=None):
+    usual = [os.environ["PATH"], "/usr/sbin", str(KEPT / "tools" / "bin")]
+    path = str(only_in) if only_in else os.pathsep.join(usual)
     return shutil.which(name, path=path) or pytest.fail(
         f"{name} is not installed. Run .ci/install-slow.", pytrace=False
     )

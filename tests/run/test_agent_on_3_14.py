@@ -13,7 +13,7 @@ import pytest
 from ci_toolkit import shipped
 from ci_toolkit.environment.model import CANARY_MODULE
 from ci_toolkit.run.postmortem import STACKS_SIGNAL
-from tests.executors.components import KEPT
+from tests.executors.components import KEPT, program
 
 pytestmark = [pytest.mark.e2e, pytest.mark.slow]
 
@@ -45,8 +45,7 @@ class Line:
 
 
 def start_agent(folder, line):
-    python = PREFIX / "bin/python"
-    assert python.exists(), "Run .ci/install-slow."
+    python = program("python", only_in=PREFIX / "bin")
     canary = [shipped.PACKAGE / "environment/canary.c", "-o", folder / f"{CANARY_MODULE}.so"]
     subprocess.run(["gcc", "-shared", "-fPIC", f"-I{PREFIX}/include/python3.14t", *canary])
     (folder / "agent").symlink_to(shipped.PACKAGE / "agent")
@@ -67,9 +66,9 @@ def start_agent(folder, line):
     }
     (folder / "settings.json").write_text(json.dumps(settings))
     number = line.far_end.fileno()
-    program = ["-Bc", "from agent.main import main; main()", "settings.json", str(number)]
+    words = ["-Bc", "from agent.main import main; main()", "settings.json", str(number)]
     with line.far_end:
-        return subprocess.Popen([python, *program], cwd=folder, pass_fds=[number])
+        return subprocess.Popen([python, *words], cwd=folder, pass_fds=[number])
 
 
 def test_a_forked_worker_runs_the_tests(tmp_path):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.executors.components import KEPT
+from tests.executors.components import KEPT, program
 
 pytestmark = [pytest.mark.e2e, pytest.mark.slow]
 
@@ -12,8 +12,7 @@ pytestmark = [pytest.mark.e2e, pytest.mark.slow]
 @pytest.fixture(scope="module")
 def bazel(zoo):
     programs = KEPT / "bazel" / "bin"
-    if not (programs / "bazel").exists():
-        pytest.fail("bazel is not installed. Run .ci/install-slow.", pytrace=False)
+    program("bazel", only_in=programs)
     project = zoo("bazel")
     path = os.pathsep.join([os.environ["PATH"], str(programs)])
     variables = {"PATH": path, "JAVA_HOME": str(programs.parent / "lib" / "jvm")}
