@@ -33,6 +33,13 @@ _TOO_DEEP = (
     "ci-toolkit: the stack is too deep for the sanitizer"  # from environment/native/overflow.c
 )
 _MOST_CALLS = "it follows 65,536 nested calls"
+# What Python, C's assert and the C++ library print before they abort. Only a whole line is taken,
+# since a secret that was cut in two would not be masked.
+_REASON_TO_ABORT = re.compile(
+    r"^(?=.{1,400}$)"
+    r"(Fatal Python error: (?!Aborted$).+|.+: Assertion .+ failed\.|terminate called .+)",
+    re.MULTILINE,
+)
 
 
 def cause_of_death(child: Child, output: str = "") -> str:
@@ -57,6 +64,8 @@ def cause_of_death(child: Child, output: str = "") -> str:
         if child.was_starved:
             return "was killed by the kernel (SIGKILL): out of memory"
         return "was killed with SIGKILL, which is also how running out of memory ends"
+    if status == -signal.SIGABRT and (reasons := _REASON_TO_ABORT.findall(output)):
+        return f"crashed with SIGABRT ({reasons[-1].rstrip('.')})"
     try:
         return f"crashed with {signal.Signals(-status).name} ({signal.strsignal(-status)})"
     except ValueError:

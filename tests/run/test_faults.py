@@ -24,7 +24,10 @@ def run(zoo):
 @pytest.mark.parametrize(
     ("test", "outcome", "cause"),
     [
-        ("test_abort", "crashed", "SIGABRT"),
+        ("test_abort", "crashed", "SIGABRT (Aborted)"),
+        ("test_fatal_error", "crashed", "SIGABRT (Fatal Python error: the stack is corrupt)"),
+        ("test_failed_assertion", "crashed", "box.c:12: take: Assertion `size > 0' failed)"),
+        ("test_uncaught_exception", "crashed", "SIGABRT (terminate called without an active"),
         ("test_segfault_in_a_thread", "crashed", "SIGSEGV"),
         ("test_exit_status", "crashed", "status 7"),
         ("test_sigkill", "crashed", "SIGKILL"),

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 import subprocess
@@ -13,6 +14,18 @@ from together import together
 def test_abort():
     print("last words")
     os.abort()
+
+
+def test_fatal_error():
+    ctypes.pythonapi.Py_FatalError(b"the stack is corrupt")
+
+
+def test_failed_assertion():
+    ctypes.CDLL(None)["__assert_fail"](b"size > 0", b"box.c", 12, b"take")
+
+
+def test_uncaught_exception():
+    ctypes.CDLL("libstdc++.so.6")["_ZSt9terminatev"]()
 
 
 def test_segfault_in_a_thread():
