@@ -18,7 +18,7 @@ from ci_toolkit.run.loaded import Loaded
 from ci_toolkit.run.model import Case, Inventory, RunStopped
 from ci_toolkit.run.suites.base import Suite
 from ci_toolkit.run.supervisor import Supervisor
-from ci_toolkit.run.triage import Failure, Triage
+from ci_toolkit.run.triage import Failure, Triage, can_run_again
 
 _KINDS = {
     "pytest": "pytest:PytestSuite",
@@ -188,14 +188,18 @@ async def _run_rounds(
         estimates = durations.Estimates({}, ())  # one worker gains nothing from another order
     recorder.observer.stage("testing")
     began, failed = time.monotonic(), dict[Case, Failure]()
+    stopped_early = False
     try:
         for number in range(1, context.options.repeat + 1):
             supervisor = Supervisor(context, suite, estimates, number, max_failures)
             await supervisor.run(cases)
             latest = {case: Failure(result, number) for case, result in supervisor.failed.items()}
             failed = latest | failed
+            if stopped_early := supervisor.stopped_early:
+                break
     finally:
         durations.remember(memory, recorder.seconds)
-    can_compare = environment.build_python != environment.python
-    if can_compare and context.options.replay.only is None and suite.lone_jobs(list(failed)):
-        await Triage(context, suite, failed).run(time.monotonic() - began)
+    if can_run_again(context, suite, failed):
+        await Triage(context, suite, failed).run(time.monotonic() - began, is_last=stopped_early)
+    if stopped_early:
+        raise RunStopped(WALLTIME_PROBLEM)

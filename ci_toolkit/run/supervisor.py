@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from ci_toolkit.run import triage
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Job, Result, RunStopped, WorkerLost
-from ci_toolkit.run.scheduler import DevicePool, Lane, Scheduler, in_given_order, make_units
+from ci_toolkit.run.scheduler import DevicePool, Lane, Scheduler, Unit, in_given_order, make_units
 from ci_toolkit.run.spreading import Spreader
 from ci_toolkit.run.suites.base import Seat, Suite, Worker
 from ci_toolkit.wording import clock
@@ -69,6 +70,7 @@ class Supervisor:
         self._may_spread = False
         self._spreader: Spreader | None = None
         self.failed: dict[Case, Result] = {}  # those that nothing has explained yet
+        self.stopped_early = False  # with tests left, so that the failed ones can run again
 
     async def run(self, cases: Sequence[Case]) -> None:
         for case in cases:
@@ -155,11 +157,20 @@ class Supervisor:
         if self._may_spread and has_settled and needed > left:
             self._may_spread = False
             self._spreader = Spreader(self.scheduler.withdraw())
-            self.scheduler.source = self._spreader.next_unit
+            self.scheduler.source = partial(self._next_spread, self._spreader)
             recorder.observer.note(
                 f"The tests may take {clock(needed)} more, and --walltime leaves {clock(left)}. "
                 "From here on they are spread, to reach the most native code."
             )
+
+    def _next_spread(self, spreader: Spreader) -> Unit | None:
+        context = self._context
+        left = context.deadline - time.monotonic()
+        kept = triage.seconds_to_keep(context, self.failed.values())
+        unit = None if self.stopped_early else spreader.next_unit()
+        if unit and left < min(kept, context.recorder.seconds_left or 0):
+            self.stopped_early = triage.can_run_again(context, self._suite, self.failed)
+        return None if self.stopped_early else unit
 
     def _queue(self, job: Job) -> None:
         (unit,) = in_given_order([job])

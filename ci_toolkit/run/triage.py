@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ci_toolkit import events
@@ -17,12 +17,27 @@ MOST_TESTS = 40
 LEAST_SECONDS, PART_OF_THE_TESTS_TIME = 60.0, 0.25
 # Without the sanitizer a test is several times faster, so one that only was slow ends by then.
 _PART_OF_A_TIMEOUT = 0.5
-_WALLTIME_RESERVE = 10.0
+_WALLTIME_RESERVE, _LAST_RESERVE = 10.0, 0.5
+_MOST_OF_THE_WALLTIME, _STARTING_SECONDS = 0.1, 3.0
 
 
 class Failure(NamedTuple):
     result: Result
     round: int  # which decides the seeds
+
+
+def can_run_again(context: Context, suite: Suite, failed: Mapping[Case, object]) -> bool:
+    environment = context.environment
+    can_compare = environment.build_python != environment.python
+    is_replay = context.options.replay.only is not None
+    return can_compare and not is_replay and bool(suite.lone_jobs(list(failed)))
+
+
+def seconds_to_keep(context: Context, failures: Iterable[Result]) -> float:
+    """How early tests that will not all fit into --walltime should stop, for these to run again."""
+    each = (2 * (failure.seconds + _STARTING_SECONDS) for failure in failures)
+    most = (context.options.walltime or 0) * _MOST_OF_THE_WALLTIME
+    return min(sum(each), most, LEAST_SECONDS)
 
 
 class _Rerun:
@@ -45,11 +60,13 @@ class Triage:
         self._context, self._suite, self._failed = context, suite, failed
         self._sorted = 0
 
-    async def run(self, tests_seconds: float) -> None:
+    async def run(self, tests_seconds: float, *, is_last: bool) -> None:
+        """`is_last`: nothing follows, so it may take nearly all the time that is left."""
         context = self._context
         context.recorder.observer.stage("running the failed tests again")
         seconds = max(LEAST_SECONDS, tests_seconds * PART_OF_THE_TESTS_TIME)
-        seconds = min(seconds, context.deadline - _WALLTIME_RESERVE - time.monotonic())
+        reserve = _LAST_RESERVE if is_last else _WALLTIME_RESERVE
+        seconds = min(seconds, context.deadline - reserve - time.monotonic())
         chosen = spread(self._suite.lone_jobs(list(self._failed)))[:MOST_TESTS]
         chosen.sort(key=lambda job: self._failed[job.cases[0]].result.seconds)
         cases = (job.cases[0] for job in chosen)

@@ -10,6 +10,16 @@ from ci_toolkit.run.scheduler import Scheduler, make_units
 from ci_toolkit.run.spreading import Spreader, spread
 
 SUITES = st.lists(st.lists(st.integers(1, 6), min_size=1, max_size=4), min_size=1, max_size=4)
+FAILS_ONCE = """\
+import pathlib
+
+def test_fails_once():
+    mark = pathlib.Path("failed-before")
+    existed = mark.exists()
+    mark.touch()
+    assert existed
+
+"""
 LONG_TAIL = """\
 import time, pytest, zoo
 
@@ -80,3 +90,13 @@ def test_a_run_that_is_cut_short_has_reached_the_end_of_its_files(zoo):
     assert (run.code, run.outcomes["test_last"]) == (3, "passed"), run.output
     assert "The tests may take" in run.output
     assert "that ran reached 2 of" in run.notes
+
+
+@pytest.mark.e2e
+def test_a_run_that_is_cut_short_still_says_why_a_test_failed(zoo):
+    project = zoo(files={"tests/test_it.py": FAILS_ONCE + LONG_TAIL})
+    project.test("--", "-k", "last")
+    run = project.test("--jobs", 1, "--walltime", 40, "--", "tests/test_it.py")
+    assert run.tests["test_fails_once"]["fails"] == "beside-others", run.output
+    assert (run.code, run.problems.count("--walltime ran out")) == (3, 1)
+    assert "not-run" in run.outcomes.values()
