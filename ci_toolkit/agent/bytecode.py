@@ -46,9 +46,16 @@ def _load(path: str, filename: str) -> CodeType | None:
     return code
 
 
+def _name_for(pytest: str, source: bytes) -> str:
+    # source_hash is keyed by the bytecode's version. Two of them make 128 bits.
+    identity = f"{pytest} {sys.flags.optimize}\0".encode() + source
+    return b"".join(map(importlib.util.source_hash, (identity, b"." + identity))).hex()
+
+
 class BytecodeCache:
-    def __init__(self, folder: str, helper_command: list[str] | None) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, built_folder: str, helper_command: list[str] | None) -> None:
+        """`built_folder` came with the environment, and is only read."""
+        self._folder, self._built_folder = folder, built_folder
         self._helper_command = helper_command
         self._helper: subprocess.Popen[bytes] | None = None
         self._missed_bytes = 0
@@ -58,11 +65,9 @@ class BytecodeCache:
     def _code(
         self, pytest: str, source: bytes, file: str, make: Callable[[], CodeType]
     ) -> CodeType:
-        # source_hash is keyed by the bytecode's version. Two of them make 128 bits.
-        identity = f"{pytest} {sys.flags.optimize}\0".encode() + source
-        digest = importlib.util.source_hash(identity) + importlib.util.source_hash(b"." + identity)
-        path = f"{self._folder}/{digest.hex()}"
-        code = _load(path, file)
+        name = _name_for(pytest, source)
+        path = f"{self._folder}/{name}"
+        code = _load(f"{self._built_folder}/{name}", file) or _load(path, file)
         if code is None and self._ask_helper((pytest, source, file, path)):
             code = _load(path, file)
         if code is None:
@@ -147,19 +152,35 @@ class BytecodeCache:
 
 
 def _compile(request: _Request) -> None:
+    """A file with an error or a warning is left for the process that imports it to report."""
     pytest, source, file, path = request
-    tree = ast.parse(source, file) if pytest else source
-    if pytest:
-        internals.REWRITE_TREE.get()(tree, source, file)
-    _store(path, compile(tree, file, "exec", dont_inherit=True))
+    with contextlib.suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("error", SyntaxWarning)
+        warnings.simplefilter("error", UserWarning)
+        tree = ast.parse(source, file) if pytest else source
+        if pytest:
+            internals.REWRITE_TREE.get()(tree, source, file)
+        _store(path, compile(tree, file, "exec", dont_inherit=True))
+
+
+def rewrite_ahead(files: list[str], folder: str, jobs: int) -> None:
+    """For a build: fills the folder with what `serve_pytest` would make of these files."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    import pytest
+
+    release, requests = pytest.__version__, []
+    for file in files:
+        with open(file, "rb") as opened:
+            source = opened.read()
+        requests.append((release, source, file, f"{folder}/{_name_for(release, source)}"))
+    with ProcessPoolExecutor(min(jobs, len(files)), multiprocessing.get_context("fork")) as pool:
+        list(pool.map(_compile, requests))
 
 
 def serve() -> None:
-    """The helper's loop. A file with an error or a warning is left for the asker to report."""
-    warnings.simplefilter("error", SyntaxWarning)
-    warnings.simplefilter("error", UserWarning)
+    """The helper's loop."""
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        request = marshal.load(sys.stdin.buffer)
-        with contextlib.suppress(Exception):
-            _compile(request)
+        _compile(marshal.load(sys.stdin.buffer))
         os.write(1, b".")

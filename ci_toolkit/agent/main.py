@@ -44,7 +44,9 @@ class Agent:
         self.hooks = ThreadHooks(wrap=settings["task"]["kind"] != "regrtest")
         self.watch = Watch(self.runtime, self.hooks)
         self.ending = Ending(self.watch, self.hooks)
-        self.bytecode = BytecodeCache(settings["bytecode_folder"], settings["bytecode_helper"])
+        self.bytecode = BytecodeCache(
+            settings["bytecode_folder"], settings["built_bytecode"], settings["bytecode_helper"]
+        )
         self._thresholds = gc.get_threshold()
         # Imports make little garbage, and looking for it is slow.
         gc.set_threshold(0)

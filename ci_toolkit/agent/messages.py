@@ -86,6 +86,7 @@ class Start(TypedDict):
     seed: int
     may_freeze: bool
     bytecode_folder: str
+    built_bytecode: str
     bytecode_helper: list[str] | None
     native_code: NativeCode
     learning: Learning | None

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +58,10 @@ class GraphRun:
         self.entries: dict[str, Entry] = {}
         self.results: dict[str, StepResult] = {}
 
-    def run(self, steps: Sequence[Step]) -> None:
+    def run(
+        self, steps: Sequence[Step], with_interpreter: Callable[[Step, Entry], None] | None = None
+    ) -> None:
+        """`with_interpreter` is other work, for the core that configuring a recipe leaves idle."""
         store = self._context.store
         fresh = [
             step for step in {s.key: s for s in steps}.values() if step.key not in self.results
@@ -74,12 +77,16 @@ class GraphRun:
             if sum(step.role != "interpreter" for step in missing) > 1:
                 slots = stack.enter_context(shims.compile_slots(context.jobs))
                 context = dataclasses.replace(context, slots=slots)
-            pool = stack.enter_context(ThreadPoolExecutor(len(fresh) or 1))
+            pool = stack.enter_context(ThreadPoolExecutor(2 * len(fresh) or 1))
             futures: dict[str, Future[None]] = {}
             try:
                 for step in fresh:
                     before = [futures[need.key] for need in step.needs if need.key in futures]
                     futures[step.key] = pool.submit(self._obtain, context, step, before)
+                for step in fresh:
+                    if missing and with_interpreter and step.role == "interpreter":
+                        work = (with_interpreter, step, futures[step.key])
+                        futures[f"with {step.key}"] = pool.submit(self._follow, *work)
                 # After one failure, steps that are under way finish: their work is kept.
                 wait(futures.values())
             except KeyboardInterrupt:
@@ -87,6 +94,12 @@ class GraphRun:
                 raise
         for future in futures.values():
             future.result()
+
+    def _follow(self, work: Callable[[Step, Entry], None], step: Step, built: Future[None]) -> None:
+        built.result()
+        with self._running:
+            process.check_cancelled()
+            work(step, self.entries[step.key])
 
     def _obtain(self, context: BuildContext, step: Step, before: list[Future[None]]) -> None:
         progress, known = context.store.progress, self.results[step.key]

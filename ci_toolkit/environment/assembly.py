@@ -23,6 +23,7 @@ from ci_toolkit.environment.inventory import (
     take_inventory,
 )
 from ci_toolkit.environment.model import CANARY_MODULE, PRELOADED_LIBRARY
+from ci_toolkit.environment.plugin_bytecode import COMPILER, plugin_bytecode
 
 INVENTORY_FILE = "inventory.json"
 
@@ -43,12 +44,13 @@ def _own_inputs() -> KeyInputs:
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
     inputs = {**_own_inputs(), **keys.package_inputs("package", plan.packages)}
+    inputs["plugin bytecode"] = file_digest(COMPILER)
     return context.wanted(f"{plan.target.name}-environment", "environment", plan.steps, inputs)
 
 
 def _own_modules(context: BuildContext, python: Step, interpreter: Installation) -> Entry:
     """The planted race, the hook that follows child processes, and what speeds up imports."""
-    wanted = context.wanted("canary", "tool", [python], _own_inputs())
+    wanted = context.wanted("canary", "packages", [python], _own_inputs())
 
     def fill(folder: Path) -> None:
         part = Installation(folder / "tree", interpreter.series)
@@ -90,25 +92,31 @@ def _interpreters_files(
     return shape.validate_json((entry.path / INVENTORY_FILE).read_bytes())
 
 
+def prepare_assembly(context: BuildContext, python: Step, entry: Entry) -> None:
+    """What needs only the interpreter, and so can be made while the recipes build."""
+    interpreter = Installation(entry.tree, python.series)
+    _own_modules(context, python, interpreter)
+    _interpreters_files(context, python, interpreter)
+
+
 def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> Entry:
     python, store = plan.interpreter, context.store
     interpreter = Installation(built[python.key].tree, python.series)
     label = "environment"
 
-    def requirement_layers() -> list[Entry]:
-        if not plan.packages:
-            return []
-        return [packages.package_layer(context, python, interpreter, plan.packages, label)]
+    def shared_layers() -> list[Entry]:
+        layers = []
+        if plan.packages:
+            layers += [packages.package_layer(context, python, interpreter, plan.packages, label)]
+        if any(package.name == "pytest" for package in plan.packages):
+            layers += [plugin_bytecode(context, python, interpreter, layers[0], label)]
+        return [*layers, _own_modules(context, python, interpreter)]
 
     def fill(folder: Path) -> None:
         store.progress.start(label, "installing the test requirements")
         recipes = [step for step in plan.steps[1:] if not step.prebuilt]
         # The recipes come last, so that nothing can replace a file of theirs.
-        layers = [
-            *requirement_layers(),
-            _own_modules(context, python, interpreter),
-            *(built[step.key] for step in recipes),
-        ]
+        layers = [*shared_layers(), *(built[step.key] for step in recipes)]
         installation = Installation(folder / "tree", interpreter.series)
         for entry in (built[python.key], *layers):
             link_tree(entry.tree, installation.prefix)
@@ -128,5 +136,5 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
 
     entry, status = store.obtain(wanted_environment(context, plan), fill)
     if status == "cached" and context.resolvers.options.push:
-        requirement_layers()
+        shared_layers()
     return entry

@@ -1,6 +1,7 @@
 """From targets to ready environments: plan, build what is missing, assemble."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ from ci_toolkit.cache.keys import digest_of
 from ci_toolkit.cache.remote import Remote
 from ci_toolkit.cache.store import Store
 from ci_toolkit.conventions import INTERPRETER
-from ci_toolkit.environment.assembly import assemble, wanted_environment
+from ci_toolkit.environment.assembly import assemble, prepare_assembly, wanted_environment
 from ci_toolkit.environment.describing import describe, recipe_suppressions
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.errors import BuildError, InputError, ToolkitError, nearest
@@ -177,7 +178,8 @@ def _carry_out(
     environments = []
     if not spec.dry_run:
         while any(step.key not in run.results for plan in plans for step in plan.steps):
-            run.run([step for plan in plans for step in plan.steps])
+            every_step = [step for plan in plans for step in plan.steps]
+            run.run(every_step, functools.partial(prepare_assembly, context))
             for plan in plans:
                 _learn_dependencies(plan, run.entries, resolvers)
             plans = [planner.plan() for planner in planners]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ci_toolkit import process, shipped
 from ci_toolkit.agent.messages import Holding, Learning, M, Start, Task, is_a
-from ci_toolkit.environment.model import PRELOADED_LIBRARY
+from ci_toolkit.environment.model import PLUGIN_BYTECODE, PRELOADED_LIBRARY
 from ci_toolkit.run import postmortem
 from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
@@ -110,6 +110,7 @@ class Agents:
             "seed": context.options.seed,
             "may_freeze": environment.record.libraries[0].options.get("refcounts") == "relaxed",
             "bytecode_folder": str(self._bytecode),
+            "built_bytecode": str(environment.prefix / PLUGIN_BYTECODE),
             "bytecode_helper": helper if environment.build_python != environment.python else None,
             "native_code": {
                 "libraries": self.code.libraries,

@@ -49,6 +49,25 @@ def test_the_zoo_gives_its_answers_on_a_pulled_environment(seeded_toolkit, copy_
     assert TOKEN not in pushed.output + pulled.output + tested.output
 
 
+def test_a_first_run_on_a_pulled_environment_compiles_no_plugin(
+    seeded_toolkit, copy_project, tmp_path
+):
+    tiny, remote = copy_project("tiny"), f"--remote-cache={tmp_path / 'remote'}"
+    seeded_toolkit("build-tsan", tiny, remote, "--push", expect=0)
+    (tiny / "test_plugin.py").write_text(
+        "import os, tiny, pytest_run_parallel.plugin as plugin\n"
+        "def test_it_is_as_pytest_makes_it():\n"
+        "    assert '@pytest_ar' in vars(plugin)\n"
+        "    assert os.path.samefile(plugin.pytest_addoption.__code__.co_filename, plugin.__file__)"
+    )
+    second = Toolkit(tmp_path / "second", tiny)
+    second("test", remote, "--", "test_plugin.py", expect=0)
+    compiled = [path.read_bytes() for path in second.cache.glob("work/scratch/bytecode/*")]
+    assert any(b"test_plugin.py" in code for code in compiled)
+    assert not any(b"pytest_run_parallel/" in code for code in compiled)
+    assert not list(second.cache.glob("logs/canary-*"))
+
+
 @pytest.fixture(scope="module")
 def exported(shared_cache, tmp_path_factory):
     """The folder that `export` wrote, with its interpreter unpacked into python/."""
