@@ -1,6 +1,7 @@
 """The two consoles, and the way that foreign text gets onto them."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from ci_toolkit.errors import ToolkitError
-from ci_toolkit.redaction import redact
+from ci_toolkit.redaction import redact, secret_values
 from ci_toolkit.report.phrases import visible
 
 # No markup, emoji or highlighting: what tests and logs wrote is shown as they wrote it.
@@ -21,11 +22,12 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 _WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 _animation = contextlib.ExitStack()
 stop_animation = _animation.close
+_own_secrets = functools.cache(secret_values)  # a summary has hundreds of lines
 
 
 def plain(text: str) -> str:
     """Text that can steer neither a terminal nor GitHub's runner, and holds no secret."""
-    return _WORKFLOW_COMMAND.sub(r"\g<0> ", visible(redact(text)))
+    return _WORKFLOW_COMMAND.sub(r"\g<0> ", visible(redact(text, _own_secrets())))
 
 
 def say(text: str, style: str = "") -> None:

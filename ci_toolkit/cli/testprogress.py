@@ -48,6 +48,7 @@ class ShownRun(RunObserver):
 
     def stage(self, doing: str) -> None:
         self._doing = doing
+        self._told = time.monotonic()  # the pace of a stage's first moments says nothing
         if doing == "exploring":
             self._tally = None
         if not console.err.is_terminal:
