@@ -20,7 +20,7 @@ build:
 
 options:
   simd:
-    about: The kernels that are chosen by CPU at run time. They take most of a full build.
+    about: The kernels that are chosen by CPU at run time. They add a third to the build.
     default: "off"
     values:
       "off":

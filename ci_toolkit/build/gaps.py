@@ -16,6 +16,8 @@ _TOOLCHAIN = re.compile(
 )
 # The same in a symbol table, which names no archive.
 _TOOLCHAIN_MEMBER = re.compile(r"_\w+\.o|\w+\.oS|libgcc2\.c|(?:cpuinfo|lse-init|sfp-\w+)\.[co]")
+# clang's own name for the object of a source that it was given in the command that links.
+_TEMPORARY_OBJECT = re.compile(r"^(/.+)-[0-9a-f]{6}\.o$")
 # Where build systems try things out.
 _PROBE = re.compile(r"/(?:meson-private|CMakeTmp|CMakeScratch|CompilerId\w+)/|/conftest\b")
 # Cython's failure never reaches the compiler.
@@ -55,6 +57,7 @@ class Gaps:
         found = set(sources.values())
         for name in link.with_code - link.instrumented:
             archive, _, member = name.removesuffix(")").rpartition("(")
+            member = _TEMPORARY_OBJECT.sub(r"\1.o", member)
             if not _TOOLCHAIN.search(name) and _stem(member) not in sources:
                 is_own = (self._source / archive).is_relative_to(self._source)
                 source = self._source_of(member) if is_own else ""

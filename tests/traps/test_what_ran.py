@@ -79,6 +79,20 @@ def test_fortran_is_named_also_when_another_compiler_links(trap):
     assert "Races in solver.f90 would go unseen" in run.problems
 
 
+@pytest.mark.parametrize("linked", ["kernel.s", "kernel.o"])
+def test_assembly_is_a_note_also_when_the_link_assembles_it(trap, linked):
+    setup = f"""
+        import subprocess, setuptools
+        subprocess.run(["cc", "-c", "kernel.s"], check=True)
+        setuptools.setup(py_modules=[], ext_modules=[
+            setuptools.Extension("ext", ["ext.c", "a.c", "b.c"], extra_objects=["{linked}"])])
+    """
+    kernel = ".text\n.globl kernel\nkernel: ret\n"
+    tests = "import ext\ndef test_it(): pass"
+    run = trap({"setup.py": setup, "kernel.s": kernel, "tests/test_it.py": tests}).test(expect=0)
+    assert "are not instrumented: kernel.s." in run.notes
+
+
 LOADS = """
     import ctypes, ext, os, subprocess, sys, tempfile
 
