@@ -13,14 +13,12 @@ import pytest
 from ci_toolkit.build.causes import compile_errors, find_cause, lenient_flags
 from ci_toolkit.build.context import BuildContext
 from ci_toolkit.build.missing import missing_in
-from ci_toolkit.build.toolchain import candidates
-from tests.build.plans import resolvers_for
+from tests.build.plans import CLANG, resolvers_for
 from tests.repositories import write_files
 
 pytestmark = pytest.mark.skipif(not shutil.which("apt-get"), reason="needs apt")
 
 LIBRARIES = f"usr/lib/{platform.machine()}-linux-gnu"
-CLANG = next(candidates()).major
 CONTENTS = f"""\
 usr/bin/frobgen                          devel/frobgen-extra,devel/frobgen
 usr/include/frob/frob.h                  libdevel/libfrob-dev
@@ -32,7 +30,7 @@ usr/include/tucked/away.h                admin/dpkg
 {LIBRARIES}/libfrob.so                   libdevel/libfrob-dev
 {LIBRARIES}/pkgconfig/frob-2.0.pc        libdevel/libfrob-dev
 usr/lib/llvm-9/lib/libpar.so             libdevel/libpar-9-dev
-usr/lib/llvm-{CLANG}/lib/libpar.so       libdevel/libpar-{CLANG}-dev
+usr/lib/llvm-{CLANG.major}/lib/libpar.so libdevel/libpar-{CLANG.major}-dev
 usr/share/doc/frob/include/absent.h      doc/frob-doc
 """
 
@@ -81,7 +79,7 @@ def test_what_is_missing_is_turned_into_its_package(cause):
         "a.c:1:10: fatal error: 'frob/frob.h' file not found": "libfrob-dev",
         "/tmp/gone.c:2:18: fatal error: 'knob.h' file not found": "libknob-dev",
         "ld.lld: error: unable to find library -lfrob": "libfrob-dev",
-        "ld.lld: error: unable to find library -lpar": f"libpar-{CLANG}-dev",
+        "ld.lld: error: unable to find library -lpar": f"libpar-{CLANG.major}-dev",
         "Package 'frob-2.0', required by 'virtual:world', not found": "libfrob-dev",
         'meson.build:3:6: ERROR: Dependency "frob-2.0" not found, tried cmake': "libfrob-dev",
         "CMake Error at x:1 (message):\n  Could NOT find FROB (missing: A)": "libfrob-cmake",
