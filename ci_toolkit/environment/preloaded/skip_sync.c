@@ -21,8 +21,9 @@ extern bool ci_toolkit_is_alone __attribute__((weak));
 /* From inlining.c. */
 void start_inlining(void), put_calls_back(void);
 
-/* The first is the runtime's own. Having seen it proves that no other can slip past. */
-static atomic_long threads_started;
+/* The first is the runtime's own. Having seen it proves that no other can slip past. It starts
+ * before any constructor: without `volatile`, a compiler may work ours out from a count of 0. */
+static volatile atomic_long threads_started;
 static long threads_forgotten = 1;
 static atomic_bool skipping, skipped_before_fork;
 static void (*listener)(bool is_skipping);
