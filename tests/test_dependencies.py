@@ -1,7 +1,7 @@
 """What pyproject.toml says of our own dependencies is true."""
 
+import ast
 import importlib.metadata
-import re
 import subprocess
 import sys
 import tomllib
@@ -19,7 +19,6 @@ from tests.conftest import PROJECTS, Toolkit
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 DECLARED = [Requirement(line) for line in PROJECT["dependencies"]]
-IMPORT = re.compile(r"^ *(?:import (?=[\w.]+(?:$| as |  #))|from (?=[\w.]+ import ))(\w+)", re.M)
 RUN_AS_PROGRAMS = {"pystack"}
 TEST_TOOLS = ("hypothesis", "jsonschema", "junitparser", "pytest", "sarif-om")
 
@@ -28,7 +27,11 @@ def imported_modules():
     """By the code that runs on the host. The agent has the project's packages, and not ours."""
     for file in (ROOT / "ci_toolkit").rglob("*.py"):
         if not {"agent", "unittest_plugin.py"} & set(file.relative_to(ROOT).parts):
-            yield from IMPORT.findall(file.read_text())
+            for node in ast.walk(ast.parse(file.read_bytes())):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and not node.level:
+                    yield node.module.partition(".")[0]
 
 
 def test_exactly_what_is_imported_is_declared():
