@@ -44,7 +44,11 @@ class FileIndex:
         self._store.progress.note("Fetching apt's index of files, to find what the build lacks.")
         with tempfile.TemporaryDirectory(dir=table.parent) as folder:
             apt = PrivateApt(Path(folder), _TARGETS)
-            apt.update()
+            if complaint := apt.update():
+                self._store.progress.warn(
+                    "apt could not fetch all of its index of files, so a package may go unnamed:\n"
+                    f"{complaint.strip()}"
+                )
             if lists := sorted(apt.folder.glob("lists/*Contents-*")):
                 with replacing(table) as new, new.open("wb") as file:
                     variables = {**os.environ, "LC_ALL": "C", "KEPT": _KEPT}

@@ -4,11 +4,11 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ci_toolkit.build.file_index import FileIndex
-from ci_toolkit.build.system import installed_versions
+from ci_toolkit.build.system import installed_versions, offered
 from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.cache.store import Store
 
@@ -109,11 +109,20 @@ def _located(missing: Missing, owners: Mapping[str, list[str]], toolchain: Toolc
     return Missing(missing.kind, missing.name, package, path)
 
 
+def _with_compilers_package(missing: Missing, toolchain: Toolchain) -> Missing:
+    """OpenMP is a part of clang that Debian packs apart, so naming it takes no index."""
+    if missing in (Missing("header", "omp.h"), Missing("library", "omp")):
+        for package in offered([[f"libomp-{toolchain.major}-dev"]]):
+            return replace(missing, package=package)
+    return missing
+
+
 def with_packages(missing: Sequence[Missing], store: Store, toolchain: Toolchain) -> list[Missing]:
-    """The same, each with its package where the index has one."""
-    names = [name for one in missing for name in (one.name, f"lib{one.name}")]
+    """The same, each with its package where one is known."""
+    missing = [_with_compilers_package(one, toolchain) for one in missing]
+    names = [name for one in missing if not one.package for name in (one.name, f"lib{one.name}")]
     owners = (FileIndex(store).owners(names) if names else None) or {}
-    return [_located(one, owners, toolchain) for one in missing]
+    return [one if one.package else _located(one, owners, toolchain) for one in missing]
 
 
 def to_install(missing: Sequence[Missing]) -> tuple[str, ...]:

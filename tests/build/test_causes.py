@@ -7,12 +7,13 @@ import platform
 import shutil
 import subprocess
 import uuid
+from dataclasses import replace
 
 import pytest
 
 from ci_toolkit.build.causes import compile_errors, find_cause, lenient_flags
 from ci_toolkit.build.context import BuildContext
-from ci_toolkit.build.missing import missing_in
+from ci_toolkit.build.missing import missing_in, with_packages
 from tests.build.plans import CLANG, resolvers_for
 from tests.repositories import write_files
 
@@ -100,6 +101,32 @@ def test_nothing_is_installed_on_a_guess(cause):
         assert (found.fact, found.packages) == (f"it did not find the header {header}", ())
     assert "CPPFLAGS=-I/usr/include/tucked" in cause("a.c:1:1: error: 'away.h' file not found").step
     assert missing_in("sh: 1: sh: not found") == []
+
+
+def test_a_mirror_that_is_out_of_step_is_named_as_the_cause(cause, store, tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(store.progress, "warn", warnings.append)
+    indexes = {file: file.read_bytes() for file in tmp_path.glob("m/dists/here/main/Contents-*")}
+    for file in indexes:
+        file.write_bytes(gzip.compress(b"newer"))
+    output = "ld.lld: error: unable to find library -lfrob"
+    assert cause(output).packages == ()
+    assert "Failed to fetch" in warnings[0]
+
+    warnings.clear()
+    for file, content in indexes.items():
+        file.write_bytes(content)
+    assert (cause(output).packages, warnings) == (("libfrob-dev",), [])
+
+
+@pytest.mark.parametrize("output", ["cannot find -lomp", "error: 'omp.h' file not found"])
+def test_the_compilers_openmp_is_named_without_the_index(store, tmp_path, monkeypatch, output):
+    listed = "Package: libomp-99-dev\nVersion: 1\nArchitecture: all\nFilename: it.deb\n"
+    monkeypatch.setenv("APT_CONFIG", mirror(tmp_path / "m", "", packages=listed)["APT_CONFIG"])
+    subprocess.run(["apt-get", "update"], check=True)
+    for version, package in {"99.1.0": "libomp-99-dev", "98.1.0": ""}.items():
+        (found,) = with_packages(missing_in(output), store, replace(CLANG, version=version))
+        assert found.package == package
 
 
 def test_a_probe_does_not_hide_the_real_error(cause):
