@@ -2,7 +2,8 @@
 
     python benchmarks/cut_short.py PROJECT
 
-Both runs start with the project built. Run nothing else meanwhile.
+All runs start with the project built. Cut runs go with and without the whole run's times, by
+turns. Run nothing else meanwhile.
 """
 
 import argparse
@@ -13,9 +14,10 @@ import time
 from pathlib import Path
 
 from ci_toolkit.report.runs import load_run
+from ci_toolkit.run.durations import render_durations
 
 TOOLKIT = (sys.executable, "-m", "ci_toolkit")
-SHARE = 5
+SHARE, ROUNDS = 5, 3
 
 
 def run_tests(project: Path, name: str, *options: str) -> tuple[float, set[str]]:
@@ -37,8 +39,16 @@ def main() -> None:
     subprocess.run([*TOOLKIT, "build-tsan", "--install-deps"], cwd=project, check=True)
     print("| Run | Time | Tests | Native functions |\n|---|---|---|---|")
     seconds, whole = run_tests(project, "Whole")
-    _, part = run_tests(project, "Cut", f"--walltime={seconds / SHARE:.0f}s")
-    print(f"\nThe cut run reached {len(part & whole) / len(whole):.1%} of the whole run's.")
+    walltime = f"--walltime={seconds / SHARE:.0f}s"
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as no_times:
+        print(render_durations({}), file=no_times, flush=True)
+        kinds = {"with times": (), "without times": (f"--durations={no_times.name}",)}
+        shares: dict[str, list[str]] = {kind: [] for kind in kinds}
+        for kind in ROUNDS * list(kinds):
+            _, part = run_tests(project, f"Cut, {kind}", walltime, *kinds[kind])
+            shares[kind].append(f"{len(part & whole) / len(whole):.1%}")
+    for kind, figures in shares.items():
+        print(f"\nOf the whole run's functions, {kind}: {', '.join(figures)}.")
 
 
 if __name__ == "__main__":

@@ -85,7 +85,8 @@ class Scheduler:
         self._waiting: deque[Lane] = deque()
         self._arrivals = itertools.count()
         self._under_way = False
-        self.source: Callable[[], Unit | None] = lambda: None  # asked when no unit waits
+        # Asked when no unit waits: for a lane of that home, or with None for a new lane.
+        self.source: Callable[[str | None], Unit | None] = lambda home: None
 
     def slots(self, job: Job) -> int:
         """A job heavier than the budget takes all of it, and so runs alone."""
@@ -93,7 +94,7 @@ class Scheduler:
 
     @property
     def is_done(self) -> bool:
-        return not self.lanes and not self._heads()
+        return not self.lanes and not self._refilled_heads(None)
 
     def add(self, unit: Unit, *, urgent: bool = False) -> None:
         rank = float("-inf") if urgent else -unit.seconds if self._longest_first else 0
@@ -118,16 +119,35 @@ class Scheduler:
 
     def _heads(self) -> list[tuple[int, Unit]]:
         """The first unit of each weight, with its slots, the most pressing first."""
-        if not self._queues and (unit := self.source()):
-            self.add(unit)
         ranked = sorted((queue[0][:2], slots) for slots, queue in self._queues.items())
         return [(slots, self._queues[slots][0][2]) for _, slots in ranked]
+
+    def _refilled_heads(self, home: str | None) -> list[tuple[int, Unit]]:
+        if not self._queues and (unit := self.source(home)):
+            self.add(unit)
+        return self._heads()
 
     def _take(self, slots: int) -> Unit:
         unit = heapq.heappop(self._queues[slots])[2]
         if not self._queues[slots]:
             del self._queues[slots]
         return unit
+
+    def _take_at_home(self, home: str, slots: int, head: Unit) -> Unit | None:
+        """None if the worker should rather make way for a new one, which takes `head`."""
+        if head.jobs[0].alone:
+            return None
+        if head.jobs[0].home == home:
+            return self._take(slots)
+        queue = self._queues[slots]
+        own = (one for one in queue if (job := one[2].jobs[0]).home == home and not job.alone)
+        first = min(own, default=None)
+        # A long test should start early. But that costs two starts: this home needs one again.
+        if not first or head.seconds_per_job - first[2].seconds_per_job > 2 * self._start_seconds:
+            return None
+        queue.remove(first)
+        heapq.heapify(queue)
+        return first[2]
 
     def dispatch(self) -> list[Lane]:
         """Gives out the free slots. Returns the lanes, old or new, that now have a job to run."""
@@ -147,7 +167,7 @@ class Scheduler:
         return lane
 
     def _unit_for_new_lane(self) -> Unit | None:
-        heads = self._heads()
+        heads = self._refilled_heads(None)
         if not heads:
             # Workers that start together cost no more time than one does.
             return self._steal(None, self._start_seconds if self._under_way else 0)
@@ -192,11 +212,11 @@ class Scheduler:
     def promise(self, lane: Lane) -> Job | None:
         """The job that this lane will run next. After None it takes no other."""
         if not lane.unit.jobs and not lane.last:
-            heads = self._heads()
+            heads = self._refilled_heads(lane.home)
             if not heads:
                 lane.unit = self._steal(lane, 0) or lane.unit
-            elif (job := heads[0][1].jobs[0]).home == lane.home and not job.alone:
-                lane.unit = self._take(heads[0][0])
+            else:
+                lane.unit = self._take_at_home(lane.home, *heads[0]) or lane.unit
         lane.last = lane.last or not lane.unit.jobs
         lane.promised = not lane.last
         return None if lane.last else lane.unit.jobs[0]

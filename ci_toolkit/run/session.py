@@ -184,8 +184,6 @@ async def _run_rounds(
     given = context.inputs.durations
     estimates = durations.Estimates(durations.recall(memory) if given is None else given, tests)
     recorder.expect(cases, estimates, context.options.repeat)
-    if given is None and context.budget == 1:
-        estimates = durations.Estimates({}, ())  # one worker gains nothing from another order
     recorder.observer.stage("testing")
     began, failed = time.monotonic(), dict[Case, Failure]()
     stopped_early = False

@@ -1,16 +1,18 @@
 """The order for a suite that will not fit into --walltime: as much native code as early as can be.
 
 Files take turns. One whose tests keep reaching new native functions, and do so quickly, gets more.
+Tests that are remembered as long wait.
 """
 
 import heapq
-from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from ci_toolkit.run.model import Case, Job, Result
-from ci_toolkit.run.scheduler import Unit
+from ci_toolkit.run.scheduler import LONG_SECONDS, Unit
 
-JOBS_IN_A_TURN = 3
+_JOBS_FOR_A_FIXTURE = 3  # in one turn, so that a shared fixture is not set up for each
+_REPEAT_FACTOR = 10  # a test function seldom reaches anything new with other parameters
 _LEAST_SECONDS = 0.05  # what a test is charged before its time is known
 
 
@@ -20,11 +22,15 @@ def _scattered(count: int) -> list[int]:
     return sorted(range(count), key=lambda place: f"{place:0{width}b}"[::-1])
 
 
+def _function_of(job: Job) -> str:
+    return job.cases[0].id.partition("[")[0]
+
+
 def spread(jobs: Sequence[Job]) -> list[Job]:
     """Every test function once, before any with a second of its parameters."""
     functions: dict[str, list[Job]] = {}
     for job in jobs:
-        functions.setdefault(job.cases[0].id.partition("[")[0], []).append(job)
+        functions.setdefault(_function_of(job), []).append(job)
     groups = list(functions.values())
     turns = (
         (turn, place, groups[number][index])
@@ -34,31 +40,109 @@ def spread(jobs: Sequence[Job]) -> list[Job]:
     return [job for _, _, job in sorted(turns, key=lambda one: one[:2])]
 
 
-class Spreader:
-    def __init__(self, jobs: Iterable[Job]) -> None:
-        files: dict[str, list[Job]] = {}
-        for job in jobs:
-            files.setdefault(job.cases[0].file, []).append(job)
-        self._waiting = {file: deque(spread(own)) for file, own in files.items()}
-        self._spent = dict.fromkeys(files, 0.0)
-        self._gained: Counter[str] = Counter()
-        self._turns = [(0.0, file) for file in sorted(files)]  # a heap, with outdated entries
+class _File:
+    """Its waiting jobs, and what its tests have cost and gained so far."""
 
-    def _cost(self, file: str) -> float:
-        return self._spent[file] / (1 + self._gained[file])
+    def __init__(self, jobs: Sequence[Job], recorded: Mapping[str, float]) -> None:
+        self._recorded = recorded
+        self.waiting = deque(sorted(spread(jobs), key=self._seconds_if_long))
+        self.spent, self.gained = 0.0, 0
+        self._begun: set[str] = set()
+
+    def _seconds_if_long(self, job: Job) -> float:
+        seconds = sum(self._recorded.get(case.id, 0) for case in job.cases)
+        return seconds if seconds >= LONG_SECONDS else 0
+
+    @property
+    def cost(self) -> float:
+        """Of its next job: seconds for each function that its tests have been first to reach."""
+        job = self.waiting[0]
+        cost = (self.spent + self._seconds_if_long(job)) / (1 + self.gained)
+        return cost * _REPEAT_FACTOR if _function_of(job) in self._begun else cost
+
+    def take_turn(self) -> Unit:
+        count = _JOBS_FOR_A_FIXTURE if self.waiting[0].cases[0].group else 1
+        taken = deque(self.waiting.popleft() for _ in range(min(count, len(self.waiting))))
+        self._begun.update(map(_function_of, taken))
+        self.spent += _LEAST_SECONDS * len(taken)
+        return Unit(taken, _LEAST_SECONDS)
+
+
+class _Home:
+    """The files that one worker can run, which take turns."""
+
+    def __init__(self, jobs: Iterable[Job], recorded: Mapping[str, float]) -> None:
+        by_name: dict[str, list[Job]] = {}
+        for job in jobs:
+            by_name.setdefault(job.cases[0].file, []).append(job)
+        # Neighbours by name tend to test the same code.
+        names = sorted(by_name)
+        self._places = {names[index]: place for place, index in enumerate(_scattered(len(names)))}
+        self._files = [_File(by_name[name], recorded) for name in self._places]
+        self._turns: list[tuple[float, int]] = []  # a heap, with outdated entries
+        for place in self._places.values():
+            self._line_up(place)
+
+    @property
+    def has_jobs(self) -> bool:
+        return any(file.waiting for file in self._files)
+
+    def _line_up(self, place: int) -> None:
+        if self._files[place].waiting:
+            heapq.heappush(self._turns, (self._files[place].cost, place))
 
     def note(self, case: Case, result: Result) -> None:
-        if self._waiting.get(case.file):
-            self._spent[case.file] += result.seconds
-            self._gained[case.file] += result.newly_reached
-            heapq.heappush(self._turns, (self._cost(case.file), case.file))
+        if (place := self._places.get(case.file)) is not None:
+            self._files[place].spent += result.seconds
+            self._files[place].gained += result.newly_reached
+            self._line_up(place)
 
     def next_unit(self) -> Unit | None:
         while self._turns:
-            cost, file = heapq.heappop(self._turns)
-            if (jobs := self._waiting[file]) and cost == self._cost(file):
-                taken = deque(jobs.popleft() for _ in range(min(JOBS_IN_A_TURN, len(jobs))))
-                self._spent[file] += _LEAST_SECONDS * len(taken)
-                heapq.heappush(self._turns, (self._cost(file), file))
-                return Unit(taken, _LEAST_SECONDS)
+            cost, place = heapq.heappop(self._turns)
+            if (file := self._files[place]).waiting and cost == file.cost:
+                unit = file.take_turn()
+                self._line_up(place)
+                return unit
         return None
+
+
+class Spreader:
+    """A worker keeps to its home. With more homes than workers, each gets a part of the time."""
+
+    def __init__(
+        self,
+        jobs: Iterable[Job],
+        recorded: Mapping[str, float],
+        *,
+        workers: int,
+        seconds_left: float,
+        start_seconds: float,
+    ) -> None:
+        homes: dict[str, list[Job]] = {}
+        for job in jobs:
+            homes.setdefault(job.home, []).append(job)
+        self._homes = {home: _Home(own, recorded) for home, own in homes.items()}
+        # At most half of the time goes into starting workers.
+        self._stay_seconds = max(seconds_left * workers / (len(homes) or 1), 2 * start_seconds)
+        self._entered: dict[str, float] = {}
+
+    def note(self, job: Job, case: Case, result: Result) -> None:
+        if job.home in self._homes:
+            self._homes[job.home].note(case, result)
+
+    def next_unit(self, home: str | None, now: float, occupied: Container[str]) -> Unit | None:
+        """For a worker of that home, or with None for a new one. No unit ends the worker."""
+        if home is None:
+            open_homes = (name for name, one in self._homes.items() if one.has_jobs)
+            home = min(
+                open_homes, key=lambda name: (name in occupied, name in self._entered), default=None
+            )
+        elif now - self._entered.get(home, now) > self._stay_seconds and any(
+            name not in self._entered and name not in occupied for name in self._homes
+        ):
+            return None
+        if home not in self._homes:
+            return None
+        self._entered.setdefault(home, now)
+        return self._homes[home].next_unit()

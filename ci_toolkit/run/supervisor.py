@@ -48,11 +48,14 @@ class Supervisor:
     def __init__(
         self, context: Context, suite: Suite, estimates: Estimates, round: int, max_failures: int
     ) -> None:
+        # One worker gains nothing from another order, unless the times were given for that.
+        by_time = context.budget > 1 or context.inputs.durations is not None
+        self._ordering = estimates if by_time else Estimates({}, ())
         self.scheduler = Scheduler(
             context.budget,
             start_seconds=suite.start_seconds,
             # With no times to go by, or nothing to balance, the suite's own order is the best.
-            longest_first=bool(estimates.recorded) or context.budget > 1,
+            longest_first=bool(self._ordering.recorded) or context.budget > 1,
         )
         self._context, self._suite, self._estimates = context, suite, estimates
         self._round, self._max_failures = round, max_failures
@@ -66,7 +69,7 @@ class Supervisor:
         self._held: dict[str, partial[None]] = {}
         self._given_up_in_a_row = 0
         self._explanation = ""
-        self._began = time.monotonic()
+        self._first_result_at: float | None = None
         self._may_spread = False
         self._spreader: Spreader | None = None
         self.failed: dict[Case, Result] = {}  # those that nothing has explained yet
@@ -85,11 +88,18 @@ class Supervisor:
             runs = [[job] for job in jobs] if len({job.home for job in jobs}) > 1 else [jobs]
             units = [unit for run in runs for unit in in_given_order(run)]
         else:
-            units = make_units(jobs, self._estimates)
-        # Only where any worker can take any test next, at no cost.
-        self._may_spread = len({job.home for job in jobs}) == 1 and isolation != "each"
+            units = make_units(jobs, self._ordering)
+        self._may_spread = isolation != "each"
         for unit in units:
             self.scheduler.add(unit)
+        if jobs and self._estimates.recorded:  # before the longest tests have taken the workers
+            budget = self._context.budget
+            slot_seconds = sum(
+                self._estimates[case.id] * self.scheduler.slots(job)
+                for job in jobs
+                for case in job.cases
+            )
+            self._spread_if_late(slot_seconds / budget, budget // self.scheduler.slots(jobs[0]))
         try:
             async with self._tasks:
                 self.dispatch()
@@ -150,24 +160,37 @@ class Supervisor:
             raise RunStopped(f"Stopped after {failures} failed, as -x or --maxfail asks.")
         return stays
 
-    def _spread_if_late(self) -> None:
-        now, recorder = time.monotonic(), self._context.recorder
-        left, needed = self._context.deadline - now, recorder.seconds_left or 0
-        has_settled = now - self._began > min(_SETTLING_SECONDS, left * _SETTLING_PART)
-        if self._may_spread and has_settled and needed > left:
+    def _check_pace(self) -> None:
+        now = time.monotonic()
+        self._first_result_at = self._first_result_at or now
+        left = self._context.deadline - now
+        if now - self._first_result_at > min(_SETTLING_SECONDS, left * _SETTLING_PART):
+            needed = self._context.recorder.seconds_left or 0
+            self._spread_if_late(needed, len(self.scheduler.lanes))
+
+    def _spread_if_late(self, needed: float, workers: int) -> None:
+        left = self._context.deadline - time.monotonic()
+        if self._may_spread and needed > left:
             self._may_spread = False
-            self._spreader = Spreader(self.scheduler.withdraw())
+            self._spreader = Spreader(
+                self.scheduler.withdraw(),
+                self._estimates.recorded,
+                workers=workers,
+                seconds_left=left,
+                start_seconds=self._suite.start_seconds,
+            )
             self.scheduler.source = partial(self._next_spread, self._spreader)
-            recorder.observer.note(
+            self._context.recorder.observer.note(
                 f"The tests may take {clock(needed)} more, and --walltime leaves {clock(left)}. "
                 "From here on they are spread, to reach the most native code."
             )
 
-    def _next_spread(self, spreader: Spreader) -> Unit | None:
-        context = self._context
-        left = context.deadline - time.monotonic()
+    def _next_spread(self, spreader: Spreader, home: str | None) -> Unit | None:
+        context, now = self._context, time.monotonic()
+        left = context.deadline - now
         kept = triage.seconds_to_keep(context, self.failed.values())
-        unit = None if self.stopped_early else spreader.next_unit()
+        occupied = {lane.home for lane in self.scheduler.lanes}
+        unit = None if self.stopped_early else spreader.next_unit(home, now, occupied)
         if unit and left < min(kept, context.recorder.seconds_left or 0):
             self.stopped_early = triage.can_run_again(context, self._suite, self.failed)
         return None if self.stopped_early else unit
@@ -193,7 +216,7 @@ class Supervisor:
         """Records a result, and queues whatever further run it calls for."""
         options, recorder = self._context.options, self._context.recorder
         if self._spreader:
-            self._spreader.note(case, result)
+            self._spreader.note(job, case, result)
         if job.in_one_thread:
             self._held.pop(case.id)(passes_alone=result.outcome == "passed")
             if result.is_failure:
@@ -213,4 +236,4 @@ class Supervisor:
         record(final=not retry)
         if result.is_failure and not retry:
             self.failed[case] = result
-        self._spread_if_late()
+        self._check_pace()

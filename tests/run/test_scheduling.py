@@ -97,6 +97,30 @@ def test_a_heavy_test_does_not_starve():
     assert order_of(scheduler_for(cases, 4, durations))[:2] == ["first", "heavy"]
 
 
+def homes_started(durations, budget, start_seconds):
+    """A test's name begins with its home."""
+    scheduler, running, lanes = Scheduler(budget, start_seconds=start_seconds), [], {}
+    jobs = [Job((Case(name, file=name),), home=name[0]) for name in durations]
+    for unit in make_units(jobs, Estimates(durations, durations)):
+        scheduler.add(unit)
+    while not scheduler.is_done:
+        running += scheduler.dispatch()
+        lanes |= {lane: lane.home for lane in running}
+        assert all(lane.running.home == lane.home for lane in running)
+        scheduler.finish(running.pop(0), retire=False)
+    return list(lanes.values())
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.floats(0, 4)), min_size=1, max_size=40))
+def test_a_worker_that_is_dear_to_start_runs_all_of_its_home(tests):
+    durations = {f"{home}{number}": seconds for number, (home, seconds) in enumerate(tests)}
+    assert sorted(homes_started(durations, 1, 2)) == sorted(dict(tests))
+
+
+def test_a_worker_makes_way_for_a_far_longer_test():
+    assert homes_started({"a1": 90, "b1": 80, "a2": 1}, 1, 2) == ["a", "b", "a"]
+
+
 def test_a_worker_gets_the_least_loaded_devices():
     pool = DevicePool(["0", "1", "2"], per_worker=2)
     first, second = pool.take(), pool.take()
