@@ -6,7 +6,7 @@ Tests that are remembered as long wait.
 
 import heapq
 from collections import deque
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from ci_toolkit.run.model import Case, Job, Result
 from ci_toolkit.run.scheduler import LONG_SECONDS, Unit
@@ -26,12 +26,16 @@ def _function_of(job: Job) -> str:
     return job.cases[0].id.partition("[")[0]
 
 
+def _grouped(jobs: Iterable[Job], key: Callable[[Job], str]) -> dict[str, list[Job]]:
+    groups: dict[str, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(key(job), []).append(job)
+    return groups
+
+
 def spread(jobs: Sequence[Job]) -> list[Job]:
     """Every test function once, before any with a second of its parameters."""
-    functions: dict[str, list[Job]] = {}
-    for job in jobs:
-        functions.setdefault(_function_of(job), []).append(job)
-    groups = list(functions.values())
+    groups = list(_grouped(jobs, _function_of).values())
     turns = (
         (turn, place, groups[number][index])
         for place, number in enumerate(_scattered(len(groups)))
@@ -72,9 +76,7 @@ class _Home:
     """The files that one worker can run, which take turns."""
 
     def __init__(self, jobs: Iterable[Job], recorded: Mapping[str, float]) -> None:
-        by_name: dict[str, list[Job]] = {}
-        for job in jobs:
-            by_name.setdefault(job.cases[0].file, []).append(job)
+        by_name = _grouped(jobs, lambda job: job.cases[0].file)
         # Neighbours by name tend to test the same code.
         names = sorted(by_name)
         self._places = {names[index]: place for place, index in enumerate(_scattered(len(names)))}
@@ -119,9 +121,7 @@ class Spreader:
         seconds_left: float,
         start_seconds: float,
     ) -> None:
-        homes: dict[str, list[Job]] = {}
-        for job in jobs:
-            homes.setdefault(job.home, []).append(job)
+        homes = _grouped(jobs, lambda job: job.home)
         self._homes = {home: _Home(own, recorded) for home, own in homes.items()}
         # At most half of the time goes into starting workers.
         self._stay_seconds = max(seconds_left * workers / (len(homes) or 1), 2 * start_seconds)

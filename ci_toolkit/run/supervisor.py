@@ -1,6 +1,7 @@
 """Runs one round: a task for each worker, fed by the scheduler, with retries where they apply."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -70,7 +71,6 @@ class Supervisor:
         self._given_up_in_a_row = 0
         self._explanation = ""
         self._first_result_at: float | None = None
-        self._may_spread = False
         self._spreader: Spreader | None = None
         self.failed: dict[Case, Result] = {}  # those that nothing has explained yet
         self.stopped_early = False  # with tests left, so that the failed ones can run again
@@ -81,25 +81,16 @@ class Supervisor:
                 skipped = Result("skipped", message=case.skipped)
                 self._context.recorder.result(case, skipped, round=self._round)
         jobs = self._suite.jobs([case for case in cases if case.skipped is None])
-        isolation = self._context.options.isolation
-        if isolation == "each":
+        if self._context.options.isolation == "each":
             jobs = [replace(job, alone=True) for job in jobs]
         if self._context.options.replay.in_order:
             runs = [[job] for job in jobs] if len({job.home for job in jobs}) > 1 else [jobs]
             units = [unit for run in runs for unit in in_given_order(run)]
         else:
             units = make_units(jobs, self._ordering)
-        self._may_spread = isolation != "each"
         for unit in units:
             self.scheduler.add(unit)
-        if jobs and self._estimates.recorded:  # before the longest tests have taken the workers
-            budget = self._context.budget
-            slot_seconds = sum(
-                self._estimates[case.id] * self.scheduler.slots(job)
-                for job in jobs
-                for case in job.cases
-            )
-            self._spread_if_late(slot_seconds / budget, budget // self.scheduler.slots(jobs[0]))
+        self._check_recorded_times(jobs)
         try:
             async with self._tasks:
                 self.dispatch()
@@ -160,7 +151,24 @@ class Supervisor:
             raise RunStopped(f"Stopped after {failures} failed, as -x or --maxfail asks.")
         return stays
 
+    @property
+    def _may_spread(self) -> bool:
+        context = self._context
+        has_deadline = context.deadline < math.inf
+        return has_deadline and context.options.isolation != "each" and not self._spreader
+
+    def _check_recorded_times(self, jobs: Sequence[Job]) -> None:
+        """Before the longest tests have taken the workers."""
+        if self._may_spread and jobs and self._estimates.recorded:
+            budget, slots = self._context.budget, self.scheduler.slots
+            slot_seconds = sum(
+                self._estimates[case.id] * slots(job) for job in jobs for case in job.cases
+            )
+            self._spread_if_late(slot_seconds / budget, budget // slots(jobs[0]))
+
     def _check_pace(self) -> None:
+        if not self._may_spread:
+            return
         now = time.monotonic()
         self._first_result_at = self._first_result_at or now
         left = self._context.deadline - now
@@ -170,8 +178,7 @@ class Supervisor:
 
     def _spread_if_late(self, needed: float, workers: int) -> None:
         left = self._context.deadline - time.monotonic()
-        if self._may_spread and needed > left:
-            self._may_spread = False
+        if needed > left:
             self._spreader = Spreader(
                 self.scheduler.withdraw(),
                 self._estimates.recorded,
