@@ -15,6 +15,10 @@ from ci_toolkit.redaction import redact
 from ci_toolkit.secrecy import is_secret
 from ci_toolkit.sources.requirements import Pinned
 
+# Raise this when builds come to record more of what they read. An entry with the shorter list
+# may be stale with nothing to show it. The interpreter keeps no such list.
+_TRACING = "2"
+
 
 def toolchain_inputs(toolchain: Toolchain) -> KeyInputs:
     logic = digest_of([BUILD_LOGIC, file_digest(SHIM_BODY), file_digest(NOOP_RUNTIME)])
@@ -57,6 +61,7 @@ def recipe_inputs(recipe: Recipe, needs: Sequence[Step]) -> KeyInputs:
         "native": "" if build.native is None else str(build.native),
         "exported python": "yes" if build.exported_python else "",
         "source suppressions": shlex.join(recipe.source_suppressions),
+        "tracing": _TRACING if needs else "",
     }
     return {
         **{name: value for name, value in fields.items() if value},
