@@ -22,6 +22,7 @@ options:
   simd:
     about: The kernels that are chosen by CPU at run time. They add a third to the build.
     default: "off"
+    target-default: "on"
     values:
       "off":
         config-settings:
@@ -64,6 +65,23 @@ suppressions: [../suppressions/numpy.txt]
 suites:
   default:
     kind: pytest
-    requires: [hypothesis]
+    # NumPy's requirements/test_requirements.txt, and cffi, without which a test skips. Left out are
+    # pytest's own pin, the plugins for coverage and for workers, and mypy, which checks only stubs.
+    requires:
+      - cffi<2; python_version < "3.14" # later releases refuse the free-threaded 3.13
+      - cffi; python_version >= "3.14"
+      - charset-normalizer
+      - cython
+      - hypothesis==6.142.2; python_version < "3.14"
+      - hypothesis==6.152.1; python_version >= "3.14"
+      - meson
+      - ninja
+      - pytest-timeout
+      - setuptools
+      - typing-extensions
+      - tzdata
+    apt: [gfortran]
+    # The tests compile about a hundred small modules, whose speed does not matter.
+    env: {CFLAGS: -O0, CXXFLAGS: -O0, FFLAGS: -O0}
     args: [--pyargs]
     tests: [numpy]

@@ -21,7 +21,7 @@ from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
-from ci_toolkit.recipe.choices import checked_choices, chosen_patches, chosen_values, configured
+from ci_toolkit.recipe.choices import chosen_patches, chosen_values, configured, option_choices
 from ci_toolkit.recipe.cibuildwheel import release_packages, release_variables
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.metadata import Metadata
@@ -70,11 +70,6 @@ class Resolvers:
         return RequirementResolver(self.store, self.pins, self.sources, python)
 
 
-def option_choices(target: Recipe, catalog: Catalog, options: Spec) -> dict[str, str]:
-    choices = checked_choices(catalog, target.configure, target.where("configure"))
-    return choices | checked_choices(catalog, options.recipe_options, "--option")
-
-
 def _default_version(recipe: Recipe, series: str) -> str:
     """Empty where the recipe names none for this Python, which leaves it to the resolver."""
     if isinstance(recipe.version, dict):
@@ -98,7 +93,7 @@ class Planner:
         self._resolvers = resolvers
         self._catalog = Catalog(target)
         self._catalog.in_build_order([target.name])  # loads the recipes that options may name
-        self._choices = option_choices(target, self._catalog, resolvers.options)
+        self._choices = option_choices(target, self._catalog, resolvers.options.recipe_options)
         self._overrides = Overrides.read(resolvers.options, self._catalog)
         self._outside = OutsideFiles(resolvers.store)
         self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}

@@ -14,7 +14,7 @@ from ci_toolkit.build.graph import GraphRun, StepResult, look_up
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.logs import StepFailed
 from ci_toolkit.build.outcome import read_outcome
-from ci_toolkit.build.planning import Resolvers, option_choices
+from ci_toolkit.build.planning import Resolvers
 from ci_toolkit.build.runtime import find_launcher
 from ci_toolkit.build.series import SeriesPlanner
 from ci_toolkit.build.steps import Plan
@@ -32,8 +32,8 @@ from ci_toolkit.events import Record
 from ci_toolkit.pipeline.supplying import Supplier
 from ci_toolkit.progress import Progress
 from ci_toolkit.recipe.additions import with_additions
-from ci_toolkit.recipe.catalog import Catalog, load_target
-from ci_toolkit.recipe.choices import configured
+from ci_toolkit.recipe.catalog import Catalog, choose_suite, load_target
+from ci_toolkit.recipe.choices import configured, option_choices
 from ci_toolkit.recipe.implied import is_project
 from ci_toolkit.recipe.metadata import read_core_metadata
 from ci_toolkit.recipe.schema import Recipe
@@ -73,7 +73,8 @@ def _apt_packages(targets: Sequence[Recipe], spec: Spec) -> list[str]:
     for target in targets:
         catalog = Catalog(target)
         recipes = catalog.in_build_order([target.name])
-        choices = option_choices(target, catalog, spec)
+        choices = option_choices(target, catalog, spec.recipe_options)
+        packages.update(choose_suite(target, spec.suite).apt)
         # A recipe that an option configures may be reached through a requirement.
         recipes += [catalog.get(setting.rpartition(".")[0]) for setting in choices]
         for recipe in recipes:

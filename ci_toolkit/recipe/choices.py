@@ -37,6 +37,17 @@ def checked_choices(catalog: Catalog, given: Mapping[str, str], origin: str) -> 
     return choices
 
 
+def option_choices(target: Recipe, catalog: Catalog, given: Mapping[str, str]) -> dict[str, str]:
+    """`given`, from `--option`, wins over the target's `configure`, and that over its defaults."""
+    as_target = {
+        f"{target.name}.{name}": option.target_default
+        for name, option in target.options.items()
+        if option.target_default is not None
+    }
+    written = checked_choices(catalog, target.configure, target.where("configure"))
+    return as_target | written | checked_choices(catalog, given, "--option")
+
+
 def chosen_values(recipe: Recipe, choices: Mapping[str, str]) -> dict[str, str]:
     """The value of each of the recipe's options, by the option's own name."""
     return {

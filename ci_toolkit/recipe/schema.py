@@ -132,12 +132,15 @@ class Variant(Section):
 class Option(Section):
     about: str = ""
     default: str
+    target_default: str | None = None
+    """The default where this recipe is itself the target, and not what another one needs."""
     values: dict[str, Variant]
 
     @model_validator(mode="after")
-    def _default_is_a_value(self) -> Self:
-        if self.default not in self.values:
-            raise ValueError(f"the default {self.default!r} is not among the values")
+    def _defaults_are_values(self) -> Self:
+        for default in (self.default, self.target_default):
+            if default is not None and default not in self.values:
+                raise ValueError(f"the default {default!r} is not among the values")
         return self
 
 
@@ -230,6 +233,8 @@ class Suite(Section):
     ] = "pytest"
     requires: Requirements | None = None
     """Test requirements. Without this key a project's own are found in its packaging files."""
+    apt: Packages = ()
+    """Debian and Ubuntu packages that the tests need, and the build does not."""
     tests: Words = ()
     """The default selection. Tests named on the command line replace it."""
     targets: Targets | None = None

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import Catalog, load_target, shipped_names
-from ci_toolkit.recipe.choices import checked_choices, configured
+from ci_toolkit.recipe.choices import checked_choices, chosen_values, configured, option_choices
 from ci_toolkit.recipe.loading import load_recipe
 from ci_toolkit.recipe.templates import expand
 from tests.repositories import write_files
@@ -138,3 +138,21 @@ def test_options_change_the_build():
     with pytest.raises(InputError, match="no option 'smid'") as caught:
         setup_args({"numpy.smid": "on"})
     assert "'simd'" in caught.value.hint
+
+
+@pytest.mark.parametrize(
+    ("target", "given", "value"),
+    [
+        ("numpy", {}, "on"),
+        ("numpy", {"numpy.simd": "off"}, "off"),
+        ("jax", {}, "off"),
+        ("jax", {"numpy.simd": "on"}, "on"),
+    ],
+)
+def test_an_option_may_have_another_default_for_the_target(
+    target: str, given: dict[str, str], value: str
+) -> None:
+    recipe = load_target(target)
+    catalog = Catalog(recipe)
+    choices = option_choices(recipe, catalog, given)
+    assert chosen_values(catalog.get("numpy"), choices)["simd"] == value
