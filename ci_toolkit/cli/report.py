@@ -10,8 +10,8 @@ from ci_toolkit.cli.command import SpecCommand
 from ci_toolkit.cli.progress import progress
 from ci_toolkit.cli.summary import show_summary
 from ci_toolkit.pipeline.reporting import Reported, in_github_actions, merge
-from ci_toolkit.report.annotations import annotations
 from ci_toolkit.report.document import REPORT_FILE, SUMMARY_FILE, Document
+from ci_toolkit.report.formats.annotations import annotations
 from ci_toolkit.report.inputs import STANDARD_INPUT
 from ci_toolkit.spec.model import Spec
 from ci_toolkit.spec.values import parse_duration

@@ -13,7 +13,7 @@ from ci_toolkit.cli.command import SpecCommand
 from ci_toolkit.cli.progress import progress
 from ci_toolkit.errors import ToolkitError
 from ci_toolkit.report.document import HTML_FILE
-from ci_toolkit.report.overview import finding_title
+from ci_toolkit.report.formats.overview import finding_title
 from ci_toolkit.spec.model import Spec
 from ci_toolkit.wording import counted
 

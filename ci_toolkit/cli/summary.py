@@ -7,10 +7,11 @@ from rich.console import Console
 from rich.text import Text
 
 from ci_toolkit.cli.console import plain
-from ci_toolkit.report import overview, remedies
-from ci_toolkit.report.document import HTML_FILE, REPORT_FILE, Document, Finding, StackTrace
-from ci_toolkit.report.entries import Entry, by_owner
-from ci_toolkit.report.headline import headline, is_hollow
+from ci_toolkit.findings.model import Finding, StackTrace
+from ci_toolkit.report.document import HTML_FILE, REPORT_FILE, Document
+from ci_toolkit.report.formats import overview, remedies
+from ci_toolkit.report.formats.entries import Entry, by_owner
+from ci_toolkit.report.formats.headline import headline, is_hollow
 from ci_toolkit.report.phrases import abridged, clipped, nearby, repro_command
 from ci_toolkit.wording import counted, listed
 

@@ -7,12 +7,13 @@ import click
 
 from ci_toolkit.cli.console import plain, say, warn
 from ci_toolkit.errors import InputError
-from ci_toolkit.report.document import REPORT_FILE, Document, Finding, read_document
+from ci_toolkit.findings.model import Finding
+from ci_toolkit.report.document import REPORT_FILE, Document, read_document
+from ci_toolkit.report.formats.overview import finding_title
 from ci_toolkit.report.inputs import scan
 from ci_toolkit.report.merge import build_report
-from ci_toolkit.report.overview import finding_title
 from ci_toolkit.report.phrases import one_line
-from ci_toolkit.report.rules import Adviser, unused_rules, why_not_complete
+from ci_toolkit.report.suppression_advice import Adviser, unused_rules, why_not_complete
 from ci_toolkit.runfolder import read_record
 from ci_toolkit.sanitizer.suppressions import read_rules
 from ci_toolkit.wording import counted

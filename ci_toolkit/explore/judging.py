@@ -4,7 +4,7 @@ import re
 
 from ci_toolkit.explore.lab import Answer
 from ci_toolkit.explore.source import Pair
-from ci_toolkit.sanitizer.identity import is_interning, own_frames, telling_frame
+from ci_toolkit.findings.identity import is_interning, own_frames, telling_frame
 from ci_toolkit.sanitizer.model import Report, Stack
 
 LOCK_ORDER = "lock-order-inversion"

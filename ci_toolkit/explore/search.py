@@ -15,7 +15,7 @@ from ci_toolkit.explore.catalog import Catalog
 from ci_toolkit.explore.lab import CHECKING, Answer, Faults, Lab, request
 from ci_toolkit.explore.pairs import FIRST_PAIRS, FURTHER_PAIRS, OVERLAPS, SECOND_PAIRS, Round
 from ci_toolkit.explore.source import HELD, Pair, Source, Writer
-from ci_toolkit.sanitizer.identity import finding_id, label, telling_frame
+from ci_toolkit.findings.identity import finding_id, label, telling_frame
 from ci_toolkit.sanitizer.model import Report
 
 # One missing lock makes every writer race with every reader. Beyond this many findings, a case

@@ -1,7 +1,8 @@
 """What can be said against a test run before anything is built."""
 
 from ci_toolkit.executors.slurm import require_slurm, sbatch_options
-from ci_toolkit.report.baseline import Baseline, load_baseline
+from ci_toolkit.findings.baseline import Baseline
+from ci_toolkit.report.document import load_baseline
 from ci_toolkit.run import outfolder
 from ci_toolkit.run.inputs import read_inputs
 from ci_toolkit.spec.model import Spec

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ci_toolkit.errors import ExitCode
 from ci_toolkit.progress import Progress
-from ci_toolkit.report.baseline import load_baseline
-from ci_toolkit.report.document import Document
+from ci_toolkit.report.document import Document, load_baseline
 from ci_toolkit.report.merge import build_report
 from ci_toolkit.report.waiting import wait_for_shards
 from ci_toolkit.run import outfolder
@@ -28,13 +27,13 @@ def in_github_actions() -> bool:
 
 def get_ready_to_save() -> None:
     """The slow part of saving a small report, for a moment when there is nothing else to do."""
-    from ci_toolkit.report.html import page_template
+    from ci_toolkit.report.formats.html import page_template
 
     page_template()
 
 
 def save(document: Document, out: Path | None, *, interrupted: bool = False) -> Reported:
-    from ci_toolkit.report.outputs import write_outputs
+    from ci_toolkit.report.formats.outputs import write_outputs
 
     folder = out or outfolder.claim(None)
     write_outputs(document, folder, for_download=in_github_actions())

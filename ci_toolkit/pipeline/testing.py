@@ -16,12 +16,13 @@ from ci_toolkit import __version__
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.environment.workspace import Workspace, stage
 from ci_toolkit.errors import InputError, ToolkitError
+from ci_toolkit.findings.late_rules import LateRules
+from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.pipeline.building import prepare
 from ci_toolkit.pipeline.reporting import Reported, get_ready_to_save, save
 from ci_toolkit.progress import Progress
-from ci_toolkit.report.baseline import load_baseline
+from ci_toolkit.report.document import load_baseline
 from ci_toolkit.report.merge import build_report
-from ci_toolkit.report.ownership import Ownership
 from ci_toolkit.run import outfolder
 from ci_toolkit.run.context import LIVE_FOLDER, Context
 from ci_toolkit.run.inputs import read_inputs
@@ -30,7 +31,6 @@ from ci_toolkit.run.request import request_for
 from ci_toolkit.run.sanitizing import sanitizing_for
 from ci_toolkit.run.session import run_session
 from ci_toolkit.runfolder import RunRecord, RunWriter
-from ci_toolkit.sanitizer.late_rules import LateRules
 from ci_toolkit.spec.model import Spec
 
 # Of --walltime, this part is kept for ending the workers and writing the report.

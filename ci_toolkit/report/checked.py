@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ci_toolkit.report.document import Checked, Finding
+from ci_toolkit.findings.model import Checked, Finding
 from ci_toolkit.report.runs import Run
 
 

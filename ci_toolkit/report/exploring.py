@@ -9,7 +9,8 @@ from packaging.utils import canonicalize_name
 
 from ci_toolkit.agent.explore.trial_limits import REPRODUCER_FILE
 from ci_toolkit.events import SHARINGS, Exploration, RacedPair
-from ci_toolkit.report.document import Document, Finding, StackTrace, Verdict
+from ci_toolkit.findings.model import Finding, StackTrace
+from ci_toolkit.report.document import Document, Verdict
 from ci_toolkit.report.runs import Run
 from ci_toolkit.runfolder import REPRODUCERS
 from ci_toolkit.textfile import write_atomically

@@ -8,35 +8,35 @@ from typing import Any
 from ci_toolkit import __version__
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import EXPLORED_PREFIX, Problem
+from ci_toolkit.findings.baseline import Baseline
+from ci_toolkit.findings.ids_by_file import Namesakes
+from ci_toolkit.findings.known_bugs import KnownBugs
+from ci_toolkit.findings.model import Finding, all_ids
+from ci_toolkit.findings.owners import Ownership
+from ci_toolkit.findings.source_lines import collect_from_checkout
 from ci_toolkit.records import EnvironmentRecord
 from ci_toolkit.redaction import redact
 from ci_toolkit.report import exploring
-from ci_toolkit.report.baseline import Baseline, load_baseline
 from ci_toolkit.report.checked import checked_in
 from ci_toolkit.report.completeness import find_problems
 from ci_toolkit.report.document import (
     Document,
-    Finding,
     Retry,
     RuleHits,
     ShardSummary,
     TestResult,
     UnverifiedGroup,
     Verdict,
-    all_ids,
+    load_baseline,
 )
-from ci_toolkit.report.findings import MAX_FINDINGS, FindingSet, SourceText
+from ci_toolkit.report.finding_set import MAX_FINDINGS, FindingSet, SourceText
 from ci_toolkit.report.inputs import GatheredPaths, gather, strays_of
-from ci_toolkit.report.known_bugs import KnownBugs
-from ci_toolkit.report.namesakes import Namesakes
 from ci_toolkit.report.outcomes import merge_tests
-from ci_toolkit.report.ownership import Ownership
 from ci_toolkit.report.phrases import visible
 from ci_toolkit.report.reading import LogIntake
 from ci_toolkit.report.runs import Run, load_run
 from ci_toolkit.report.shard_settings import difference_notes, own_settings
 from ci_toolkit.sanitizer.matching import rule_type
-from ci_toolkit.sanitizer.source_lines import collect_from_checkout
 from ci_toolkit.wording import counted, listed
 
 _MOST_TESTS_NAMED = 50
@@ -84,6 +84,7 @@ def build_report(
     bugs, findings = found.finish(namesakes, known, source, rounds, explored)
     still_showing = all_ids(findings) | (known.showing(findings) if known else set())
     tests = merge_tests(runs, findings)
+    ran = {test.id for test in tests if test.outcome in ("passed", "failed", "xfailed")}
     causes = [
         *(Problem(message=p) if isinstance(p, str) else p for p in (*problems, *unreadable)),
         *find_problems(given, tests, own_slice=own_slice),
@@ -125,7 +126,7 @@ def build_report(
         findings=tuple(findings),
         explored=explored,
         unverified=_unverified_groups(findings),
-        known_not_seen=baseline.not_seen(still_showing, tests) if baseline else (),
+        known_not_seen=baseline.not_seen(still_showing, ran) if baseline else (),
         suppressions=_rule_hits(runs, intake.hits),
         hits_complete=all(run.hits_complete for run in runs),
         skipped=_skip_reasons(tests),

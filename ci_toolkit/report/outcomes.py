@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ci_toolkit.events import EXPLORED_PREFIX, Fails, Outcome, TestFinished
+from ci_toolkit.findings.model import Finding
 from ci_toolkit.redaction import redact, secret_values
-from ci_toolkit.report.document import Finding, TestResult
-from ci_toolkit.report.overview import finding_title
+from ci_toolkit.report.document import TestResult
+from ci_toolkit.report.formats.overview import finding_title
 from ci_toolkit.report.runs import Run
 from ci_toolkit.wording import listed
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ci_toolkit.conventions import SOURCE_ROOT
 from ci_toolkit.events import WrittenLine
-from ci_toolkit.report.document import Place
-from ci_toolkit.report.ownership import Ownership
+from ci_toolkit.findings.model import Place
+from ci_toolkit.findings.owners import Ownership
+from ci_toolkit.findings.source_lines import source_key
 from ci_toolkit.sanitizer.model import Frame, Report
 from ci_toolkit.sanitizer.names import function_name
 from ci_toolkit.sanitizer.readable import GENERATOR, readable_name, readable_names
-from ci_toolkit.sanitizer.source_lines import source_key
 
 _LONGEST_SIGNATURE = 120  # templates' fill a screen, and say less than the bare name
 _VARIABLE = re.compile(r"(?<=^Location is global ')[^']+")

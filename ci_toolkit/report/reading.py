@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ci_toolkit.report.findings import FindingSet, Sighting
+from ci_toolkit.findings.late_rules import LateRules
+from ci_toolkit.report.finding_set import FindingSet, Sighting
 from ci_toolkit.report.inputs import STANDARD_INPUT
 from ci_toolkit.report.phrases import visible
 from ci_toolkit.report.runs import Run
 from ci_toolkit.sanitizer.headings import is_heading
-from ci_toolkit.sanitizer.late_rules import LateRules
 from ci_toolkit.sanitizer.logfiles import LogReader
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.parser import LogParser

@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 
 from ci_toolkit import process
+from ci_toolkit.findings.identity import UNKNOWN, functions
 from ci_toolkit.run.child import Child
 from ci_toolkit.run.model import AGENT_PACKAGE
-from ci_toolkit.sanitizer.identity import UNKNOWN, functions
 
 MAX_PROCESSES = 8
 _PYSTACK = (sys.executable, "-P", "-m", "pystack", "remote", "--no-color", "--native-all")

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Literal
 
 from ci_toolkit import events
+from ci_toolkit.findings.identity import finding_id, functions
+from ci_toolkit.findings.late_rules import LateRules
+from ci_toolkit.findings.source_lines import collect_source_lines
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Result
 from ci_toolkit.run.output import clip
 from ci_toolkit.runfolder import LOGS_FOLDER, RunWriter
-from ci_toolkit.sanitizer.identity import finding_id, functions
-from ci_toolkit.sanitizer.late_rules import LateRules
 from ci_toolkit.sanitizer.model import ParsedLog, Report
 from ci_toolkit.sanitizer.readable import readable_names
-from ci_toolkit.sanitizer.source_lines import collect_source_lines
 from ci_toolkit.textfile import storable
 
 MAX_MESSAGE = 500

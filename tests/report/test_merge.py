@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from ci_toolkit import events
 from ci_toolkit.errors import InputError
 from ci_toolkit.records import EnvironmentRecord, Library, NativeModule
+from ci_toolkit.report.formats.outputs import write_outputs
 from ci_toolkit.report.merge import build_report
-from ci_toolkit.report.outputs import write_outputs
 from tests.report.folders import ENVIRONMENT, log, write_run
 
 LOGS = ["", *map(log, ("race", "race-swapped", "race-left", "race-right", "deadlock", "blind"))]

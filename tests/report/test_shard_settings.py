@@ -3,8 +3,8 @@
 import pytest
 
 from ci_toolkit.pipeline.repro.restoring import restore_all
+from ci_toolkit.report.formats.outputs import write_outputs
 from ci_toolkit.report.merge import build_report
-from ci_toolkit.report.outputs import write_outputs
 from ci_toolkit.spec.model import Request, Spec
 from tests.report.folders import log, write_run
 

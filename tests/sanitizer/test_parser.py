@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ci_toolkit.errors import InputError
+from ci_toolkit.findings.identity import finding_id, functions
 from ci_toolkit.sanitizer import logfiles
-from ci_toolkit.sanitizer.identity import finding_id, functions
 from ci_toolkit.sanitizer.parser import MAX_LINE_CHARACTERS, LogParser, parse_text
 from ci_toolkit.sanitizer.report_builder import MAX_FRAMES
 from tests.sanitizer.runtimes import DATA, recorded

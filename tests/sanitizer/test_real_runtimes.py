@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ci_toolkit.findings.identity import finding_id, functions
 from ci_toolkit.records import RuleRecord
-from ci_toolkit.sanitizer.identity import finding_id, functions
 from ci_toolkit.sanitizer.matching import matching_rule, rule_type
 from ci_toolkit.sanitizer.parser import parse_text
 from ci_toolkit.sanitizer.suppressions import read_rules, render_rules

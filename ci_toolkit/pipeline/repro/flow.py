@@ -13,7 +13,7 @@ from ci_toolkit.pipeline.repro.restoring import Restored, restore_all
 from ci_toolkit.pipeline.repro.runs import Reproduction, reproduce
 from ci_toolkit.progress import Progress
 from ci_toolkit.report.document import REPORT_FILE
-from ci_toolkit.report.outputs import write_outputs
+from ci_toolkit.report.formats.outputs import write_outputs
 from ci_toolkit.run import outfolder
 from ci_toolkit.runfolder import is_run_folder
 from ci_toolkit.sources.lock import Lock

@@ -8,14 +8,15 @@ from ci_toolkit.environment.model import Environment
 from ci_toolkit.environment.workspace import stage
 from ci_toolkit.errors import ExitCode
 from ci_toolkit.events import EXPLORED_PREFIX
+from ci_toolkit.findings.baseline import Baseline
+from ci_toolkit.findings.model import Finding, all_ids
 from ci_toolkit.pipeline.building import prepare
 from ci_toolkit.pipeline.repro.differences import differences
 from ci_toolkit.pipeline.repro.restoring import Restored
 from ci_toolkit.pipeline.repro.subjects import Subject, got_through, ids_shown
 from ci_toolkit.pipeline.testing import Run
 from ci_toolkit.progress import Progress
-from ci_toolkit.report.baseline import Baseline
-from ci_toolkit.report.document import Document, Finding, all_ids
+from ci_toolkit.report.document import Document
 from ci_toolkit.report.merge import build_report
 from ci_toolkit.run.recorder import RunObserver
 from ci_toolkit.spec.model import Spec

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import EXPLORED_PREFIX, SESSION_ID
-from ci_toolkit.report.document import Document, Finding, OwnSettings, TestResult, all_ids
-from ci_toolkit.report.overview import finding_title
+from ci_toolkit.findings.model import Finding, all_ids
+from ci_toolkit.report.document import Document, OwnSettings, TestResult
+from ci_toolkit.report.formats.overview import finding_title
 
 # A race that hundreds of tests reach needs few of them, and each costs a fresh process.
 MAX_TESTS_PER_FINDING = 5

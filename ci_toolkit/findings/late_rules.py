@@ -1,0 +1,68 @@
+"""The rules that the runtime has not applied to a report, and that are applied afterwards.
+
+To the runtime, CPython's `race_top:sock_close` also means a project's `ws_sock_close`, and no rule
+can name both a function and its library. So it never gets a library's own rules.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from ci_toolkit.findings.identity import own_frames, telling_frame
+from ci_toolkit.records import NativeModule, RuleRecord
+from ci_toolkit.sanitizer.matching import matching_rule
+from ci_toolkit.sanitizer.model import Frame, Report, Stack
+from ci_toolkit.sanitizer.names import base_name
+
+
+class _Scope:
+    """Some libraries, and the rules that are about their code."""
+
+    def __init__(self, libraries: Sequence[str], modules: Sequence[NativeModule]) -> None:
+        self.rules: list[RuleRecord] = []
+        self._known = {module.file for module in modules}
+        # Code that is not instrumented is nobody's to fix by a report, so it spoils no rule.
+        self._foreign = {m.file for m in modules if m.instrumented and m.owner not in libraries}
+
+    def _is_foreign(self, frame: Frame) -> bool:
+        module = base_name(frame.module)
+        if module in self._known:
+            return module in self._foreign
+        return frame.origin == "code" and bool(frame.line)
+
+    def _own_part(self, stack: Stack) -> Stack:
+        """What the libraries did: from the access down to the first frame of somebody else's."""
+        own = stack._replace(
+            frames=tuple(takewhile(lambda f: not self._is_foreign(f), stack.frames))
+        )
+        return own if own == stack or own_frames(own) else stack._replace(frames=())
+
+    def hiding(self, report: Report) -> RuleRecord | None:
+        is_foreign = report.variable and base_name(report.variable[1]) in self._foreign
+        own = replace(
+            report,
+            stacks=tuple(map(self._own_part, report.stacks)),
+            variable=None if is_foreign else report.variable,
+        )
+        rules = self.rules
+        # A rule on any frame, such as an allocator's, does not excuse what its caller got wrong.
+        if any(frame and self._is_foreign(frame) for frame in map(telling_frame, report.accesses)):
+            rules = [rule for rule in rules if rule.rule.startswith("race_top:")]
+        return matching_rule(own, rules)
+
+
+class LateRules:
+    def __init__(self, rules: Sequence[RuleRecord], modules: Sequence[NativeModule]) -> None:
+        self._unscoped = [rule for rule in rules if not rule.libraries]
+        self._scopes: dict[tuple[str, ...], _Scope] = {}
+        for rule in rules:
+            if rule.libraries:
+                if rule.libraries not in self._scopes:
+                    self._scopes[rule.libraries] = _Scope(rule.libraries, modules)
+                self._scopes[rule.libraries].rules.append(rule)
+
+    def hiding(self, report: Report, *, unsuppressed: bool) -> RuleRecord | None:
+        """`unsuppressed`: its process had lost its options, and so applied no rule at all."""
+        if unsuppressed and (rule := matching_rule(report, self._unscoped)):
+            return rule
+        return next(filter(None, (scope.hiding(report) for scope in self._scopes.values())), None)

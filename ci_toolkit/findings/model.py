@@ -1,0 +1,135 @@
+"""Findings and bugs, as `report.json` holds them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from ci_toolkit.events import PythonFrame, Record, Sharing
+from ci_toolkit.sanitizer.model import Origin, Role
+
+Status = Literal["new", "known", "unverified"]
+# In the order in which a maintainer can do something about them.
+OwnerRole = Literal["project", "other", "dependency", "interpreter"]
+# The headings of docs/fixing.md.
+Remedy = Literal["critical-section", "atomic", "one-time-initialization", "strong-reference"]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A frame. Findings share these, which a pydantic model would copy."""
+
+    function: str  # as the runtime printed it
+    file: str
+    line: int
+    module: str
+    offset: str
+    origin: Origin
+    path: str  # relative to the repository, for the project's own files
+    name: str = ""  # as its author would call it, if `function` is not that
+    generated: str = ""  # the file and line that were compiled, if a tool made them of `file`
+
+    @property
+    def label(self) -> str:
+        return self.name or self.function or "?"
+
+    @property
+    def where(self) -> str:
+        file = self.path or self.file
+        if file:
+            return f"{file}:{self.line}" if self.line else file
+        return f"{self.module}+{self.offset}" if self.offset else self.module
+
+
+class Excerpt(Record):
+    frame: int  # the index in its stack
+    lines: dict[int, str]
+
+
+class StackTrace(Record):
+    role: Role
+    title: str
+    frames: tuple[Place, ...]
+    telling: int | None = None  # the index of the frame that the id rests on
+    restored: bool = True
+    source: tuple[Excerpt, ...] = ()
+    python: tuple[PythonFrame, ...] = ()  # innermost first
+    call: str | None = None  # the native function or method that Python had called
+
+
+class Finding(Record):
+    id: str
+    kind: str
+    status: Status
+    functions: tuple[str, ...]
+    count: int
+    tests: tuple[str, ...]
+    repro: str
+    former_ids: tuple[str, ...] = ()  # what an earlier release called it, if not `id`
+    bug: str = ""
+    tool: str = "ThreadSanitizer"
+    owner: str = ""
+    owner_role: OwnerRole = "other"
+    phases: tuple[str, ...] = ()
+    uncertain: bool = False  # no test is known to have caused it, only `possible_tests`
+    possible_tests: tuple[str, ...] = ()
+    preceding_tests: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    rounds: int = 1
+    frequency: str = ""  # "3 of 20", under --repeat
+    cut_off: int = 0  # how many of its reports
+    locations: tuple[Place, ...] = ()
+    always_on_top: tuple[str, ...] = ()  # functions that are a frame 0 in each of its reports
+    logs: tuple[str, ...] = ()
+    touched: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # memory, and through what
+    # Of one report, which stands for all.
+    memory: str = ""
+    variable: tuple[str, str] | None = None
+    stacks: tuple[StackTrace, ...] = ()
+    text: str = ""
+    # Only of those that exploring made.
+    calls: tuple[str, ...] = ()
+    sharing: Sharing | None = None
+    reproducer: str | None = None  # relative to the report
+    reproducer_text: str = ""
+    no_reproducer: str = ""  # why
+    when_overlapping: str = ""  # what the two calls then did, if they did harm
+    replay: tuple[str, ...] = ()  # what `repro` runs
+
+    def to_json(self) -> str:
+        names = list(Finding.model_fields)
+        return self.model_dump_json(
+            exclude=None if self.sharing else {*names[names.index("calls") :]}
+        )
+
+
+class Bug(Record):
+    """The findings that one fix would cure."""
+
+    id: str
+    title: str  # with names between backticks
+    owner: str
+    findings: tuple[str, ...]
+    status: Status = "new"  # new if any of them is
+    remedy: Remedy | None = None
+    advice: str = ""
+
+
+class Checked(Record):
+    """The project's native functions and methods, by whether two unordered threads ran them."""
+
+    concurrent: tuple[str, ...] = ()
+    not_concurrent: tuple[str, ...] = ()
+
+
+class NotSeen(Record):
+    """A finding of the baseline that did not show, although `tests` ran."""
+
+    id: str
+    kind: str
+    functions: tuple[str, ...]
+    tests: tuple[str, ...]
+
+
+def all_ids(findings: Iterable[Finding]) -> set[str]:
+    return {one for finding in findings for one in (finding.id, *finding.former_ids)}
