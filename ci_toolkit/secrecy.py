@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from typing import Any
 
 # With a user and a password, that may hold `/` and `@`. A port and a path are no password.
 URL_CREDENTIALS = re.compile(
@@ -38,13 +39,14 @@ _UNLISTED_TOKEN = re.compile(r"\b(?:github_pat_|hf_|npm_|[rs]k_test_|sk-ant-|Bea
 
 
 @functools.cache
-def _token_formats() -> list[re.Pattern[str]]:
-    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+def _detectors() -> list[Any]:
+    from detect_secrets.plugins.base import RegexBasedDetector
+    from detect_secrets.settings import default_settings, get_plugins
 
-    detectors: list[type] = list(get_mapping_from_secret_type_to_class().values())
+    with default_settings():
+        by_format = [one for one in get_plugins() if isinstance(one, RegexBasedDetector)]
     # An address is no secret, and URLs are judged above.
-    wanted = (one for one in detectors if not one.__name__.startswith(("IPPublic", "BasicAuth")))
-    return [_UNLISTED_TOKEN, *(form for one in wanted for form in getattr(one, "denylist", ()))]
+    return [one for one in by_format if not one.secret_type.startswith(("Public IP", "Basic Auth"))]
 
 
 def is_path(value: str) -> bool:
@@ -59,7 +61,10 @@ def has_secret_name(name: str, value: str) -> bool:
 
 def is_token(value: str) -> bool:
     """Whether it has the format of some service's key. The list takes a while to load."""
-    return bool(_MAY_BE_TOKEN.search(value)) and any(f.search(value) for f in _token_formats())
+    if not _MAY_BE_TOKEN.search(value):
+        return False
+    found = (any(detector.analyze_string(value)) for detector in _detectors())
+    return bool(_UNLISTED_TOKEN.search(value)) or any(found)
 
 
 def secret_parts(value: str) -> list[str]:

@@ -1,31 +1,32 @@
 """Reads the small text files that people write, and replaces files in one step."""
 
+import codecs
 import contextlib
-import json
-import logging
 import tomllib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+import webencodings
 from pydantic import BaseModel, ValidationError
 
 from ci_toolkit.errors import InputError
 
 MAX_BYTES = 1024 * 1024
 StoredT = TypeVar("StoredT", bound=BaseModel)
-# It would print a warning on every empty file.
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
-def decode(data: bytes) -> str:
-    """Takes UTF-8, UTF-16 and UTF-32, with or without a mark, and the code page of Windows."""
-    from bs4 import UnicodeDammit
+def _as_windows_saved_it(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
-    # The first that fits wins. Latin-1 always does, so no statistical guess is ever made.
-    encodings = [json.detect_encoding(data), "cp1252", "latin-1"]
-    return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+
+codecs.register_error("cp1252", _as_windows_saved_it)
+
+
+def decode(pieces: Iterable[bytes]) -> Iterator[str]:
+    """UTF-8, or UTF-16 with its mark. A byte that fits neither is of Windows's code page."""
+    return iter(webencodings.iter_decode(pieces, "utf-8", errors="cp1252")[0])
 
 
 def read_text(path: Path, *, limit: int = MAX_BYTES) -> str:
@@ -37,9 +38,9 @@ def read_text(path: Path, *, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
     if len(data) > limit:
         raise InputError(f"{path}: larger than the limit of {limit:,} bytes.")
-    text = decode(data)
+    text = "".join(decode([data]))
     if "\0" in text:
-        raise InputError(f"{path}: not a text file, or a damaged one.")
+        raise InputError(f"{path}: not a text file, or a damaged one.", hint="Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,8 +1,6 @@
 """A file gives the same text however an editor or a shell saved it."""
 
 import codecs
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -13,11 +11,10 @@ from ci_toolkit.textfile import decode, read_text, write_atomically
 
 TEXTS = ["", "a", "six\n", "é", "name: Zoë\n", "# “why” costs €5\n", "# coding: koi8-r\n# ñ\n"]
 SAVED = {
-    **{name: (b"", name) for name in ("utf-8", "utf-16-le", "utf-16-be", "cp1252")},
+    **{name: (b"", name) for name in ("utf-8", "cp1252")},
     "utf-8 marked": (codecs.BOM_UTF8, "utf-8"),
     "powershell": (codecs.BOM_UTF16_LE, "utf-16-le"),
     "utf-16-be marked": (codecs.BOM_UTF16_BE, "utf-16-be"),
-    "utf-32 marked": (codecs.BOM_UTF32_LE, "utf-32-le"),
 }
 
 
@@ -32,29 +29,22 @@ def test_each_encoding_and_line_end_gives_the_same_text(tmp_path, saved):
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
 def test_utf_8_is_never_taken_for_anything_else(text):
-    assert decode(text.encode()) == text
+    assert "".join(decode([text.encode()])) == text
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"\x7fELF\2\1\1\0\0", "not a text file"),
-        ("cut off".encode("utf-16")[:-1], "damaged"),
+        ("no mark".encode("utf-16-le"), "not a text file"),
         (b"#" * 101, "limit of 100 bytes"),
     ],
-    ids=["program", "cut-off", "large"],
+    ids=["program", "unmarked", "large"],
 )
 def test_what_is_no_small_text_is_refused(tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(InputError, match=f"file: .*{cause}"):
         read_text(tmp_path / "file", limit=100)
-
-
-def test_an_empty_file_is_read_in_silence():
-    """In a process of its own, since pytest catches what libraries log."""
-    code = "from ci_toolkit.textfile import decode; print(repr(decode(b'')))"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("''\n", "")
 
 
 def test_a_failed_write_leaves_the_old_content_and_nothing_else(tmp_path):

@@ -183,7 +183,7 @@ def load_baseline(path: Path) -> Baseline:
 def _read_as(model: type[Model], path: Path) -> Model:
     if path.is_dir():
         path = path / REPORT_FILE
-    text = decode(_read_bytes(path))
+    text = "".join(decode([_read_bytes(path)]))
     try:
         version = _Versioned.model_validate_json(text).schema_version
         if version > SCHEMA:

@@ -14,9 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import webencodings
-
 from ci_toolkit.errors import InputError
+from ci_toolkit.textfile import decode
 
 MAX_UNPACKED_BYTES = 1024**3  # of one archive
 MAX_ARCHIVE_DEPTH = 4
@@ -81,8 +80,7 @@ class LogReader:
         elif head[257:263] in (b"ustar\0", b"ustar "):
             yield from self._read_tar(name, stream, depth)
         else:
-            pieces = iter(lambda: stream.read(_PIECE_BYTES), b"")
-            yield name, iter(webencodings.iter_decode(pieces, "utf-8")[0])
+            yield name, decode(iter(lambda: stream.read(_PIECE_BYTES), b""))
 
     def _read_zip(self, name: str, file: IO[bytes], depth: int) -> Iterator[Log]:
         try:

@@ -48,7 +48,7 @@ def test_values_keep_their_spelling(tmp_path):
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
+        f"\ufeff{CLEAN}".encode("utf-16-be"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("name: demo", "Name:  Demo  ").replace("pytest", "PyTest").encode(),
         CLEAN.replace("pass-env", "pass_env").encode(),

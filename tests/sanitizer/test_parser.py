@@ -82,7 +82,7 @@ def test_each_form_gives_the_same_findings(form):
 def test_neither_a_stray_byte_nor_the_end_of_a_piece_spoils_utf_8():
     text = "a" + "ë" * 200_000
     logs = logfiles.LogReader("log").read_stream(io.BytesIO(b"\x80\n" + text.encode()))
-    assert ["".join(pieces) for _, pieces in logs] == [f"\ufffd\n{text}"]
+    assert ["".join(pieces) for _, pieces in logs] == [f"€\n{text}"]
 
 
 @pytest.mark.parametrize(
