@@ -8,19 +8,23 @@ from pathlib import Path
 
 from ci_toolkit.build import shims
 from ci_toolkit.build.external import QUIET_SANITIZER
+from ci_toolkit.build.files_read import UNWATCHED, files_read, states_of
 from ci_toolkit.build.keys import toolchain_inputs
 from ci_toolkit.build.layout import PLACEHOLDER_PREFIX, Installation
 from ci_toolkit.build.logs import StepLog
 from ci_toolkit.build.planning import Resolvers
 from ci_toolkit.build.steps import Step
-from ci_toolkit.cache.keys import KeyInputs
+from ci_toolkit.build.trace import Trace
+from ci_toolkit.cache.keys import KeyInputs, file_digest
 from ci_toolkit.cache.store import Kind, Store, Wanted
 from ci_toolkit.cache.trees import walk
 from ci_toolkit.conventions import SOURCE_ROOT
+from ci_toolkit.shipped import PACKAGE
 from ci_toolkit.sources.uv import network_variables
 
 INTERPRETER_HEADERS = f"{SOURCE_ROOT}/cpython/Include"
 
+_WATCHER = PACKAGE / "native" / "tools" / "watch_files.c"
 # Where other toolchains are, and nothing about how they compile.
 _LOCATIONS = ("CARGO_HOME", "RUSTUP_HOME", "JAVA_HOME", "USER")
 _MODULES_WORTH_A_PROCESS = 50  # a pool takes a second to start
@@ -57,6 +61,24 @@ class BuildContext:
     def log(self, wanted: Wanted, label: str = "", hint: str = "") -> StepLog:
         path = self.store.logs / f"{wanted.name}-{wanted.key[:12]}.log"
         return StepLog(label or wanted.name, path, self.store.progress, self.launcher, hint=hint)
+
+    def watcher(self) -> Path:
+        """The program that records which files a command touches."""
+        toolchain = self.resolvers.toolchain
+        inputs = {**toolchain.key_inputs(), "source": file_digest(_WATCHER)}
+        wanted = Wanted("watcher", "tool", inputs)
+        linker = ("-fuse-ld=lld", f"--ld-path={toolchain.linker}")
+        command = [str(toolchain.cc), "-O2", *linker, str(_WATCHER), "-o", "watch_files"]
+        entry, _ = self.store.obtain(
+            wanted, lambda at: self.log(wanted).run(command, env={}, cwd=at, doing="compiling")
+        )
+        return entry.path / "watch_files"
+
+    def files_read(self, step: Step, trace: Trace, began: float) -> dict[str, str]:
+        """Unwatched, a release is still trusted: only a local folder knows of this machine."""
+        is_unknown = not trace.was_watched and step.source and step.source.folder
+        known = files_read(trace, self.store.root, self.resolvers.toolchain.cc, began)
+        return known | states_of([UNWATCHED] if is_unknown else [])
 
     def compiler_variables(
         self, work: Path, *, cflags: Sequence[str] = (), renamed: Mapping[Path, str]

@@ -13,7 +13,6 @@ from ci_toolkit.build.gaps import Gaps
 from ci_toolkit.build.layout import PLACEHOLDER_PREFIX, keep_sources, relocate_pkg_config
 from ci_toolkit.build.logs import StepFailed, StepLog
 from ci_toolkit.build.outcome import Outcome, write_outcome
-from ci_toolkit.build.outside import files_outside
 from ci_toolkit.build.scripts import keep_suppressions, recipe_variables
 from ci_toolkit.build.steps import Step
 from ci_toolkit.build.workdir import source_tree, trace_of
@@ -120,9 +119,12 @@ def build_library(
         shims.write_pkg_config(work / "bin")
         variables |= {"DESTDIR": str(staged), **finding_variables(step, prefix)}
         variables |= trace.variables() | recipe_variables(step)
+        watched = trace.watched_by(context.watcher())
         try:
             for command in commands:
-                log.run(command, env=variables, cwd=source, doing=" ".join(command[:2]))
+                log.run(
+                    [*watched, *command], env=variables, cwd=source, doing=" ".join(command[:2])
+                )
         except StepFailed as error:
             unanswered = trace.unanswered_modules()
             cause = find_cause(log.whole_output(), source, step.series, context, unanswered)
@@ -137,7 +139,7 @@ def build_library(
             note.unlink()
         relocate_pkg_config(tree, PLACEHOLDER_PREFIX)
         blind = Gaps(source, files, trace).blind_objects(list(shared_libraries(tree)))
-        outside = files_outside(trace, context.store.root, began)
+        outside = context.files_read(step, trace, began)
         write_outcome(entry, Outcome(outside=outside, blind=tuple(blind)))
         keep_suppressions(step, source, tree)
         keep_sources(source, entry / "src")

@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ci_toolkit.build import keys
 from ci_toolkit.build.external import check_python
-from ci_toolkit.build.outside import OutsideFiles
+from ci_toolkit.build.files_read import FilesRead
 from ci_toolkit.build.overrides import Overrides
 from ci_toolkit.build.refusals import Refusals
 from ci_toolkit.build.steps import Plan, PythonChoice, Role, Step
@@ -95,7 +95,7 @@ class Planner:
         self._catalog.in_build_order([target.name])  # loads the recipes that options may name
         self._choices = option_choices(target, self._catalog, resolvers.options.recipe_options)
         self._overrides = Overrides.read(resolvers.options, self._catalog)
-        self._outside = OutsideFiles(resolvers.store)
+        self._files_read = FilesRead(resolvers.store)
         self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}
         if target.name in self._overrides.prebuilt and own_folder(target):
             raise InputError(f"--prebuilt {target.name}: the project itself has to be built.")
@@ -315,7 +315,7 @@ class Planner:
             recipe,
             self._role(recipe),
             version,
-            self._outside.current(Wanted(recipe.name, "recipe", inputs)),
+            self._files_read.current(Wanted(recipe.name, "recipe", inputs)),
             source,
             metadata,
             needs,
@@ -329,7 +329,7 @@ class Planner:
         recipe = self._prepared(recipe, source.version)
         needs = (self._interpreter, *(done[name] for name in recipe.needs if name in done))
         inputs = self._key_inputs(recipe, source.version, source, needs)
-        wanted = self._outside.current(Wanted(recipe.name, "recipe", inputs))
+        wanted = self._files_read.current(Wanted(recipe.name, "recipe", inputs))
         options = chosen_values(recipe, self._choices)
         role = self._role(recipe)
         return Step(recipe, role, source.version, wanted, source, needs=needs, options=options)

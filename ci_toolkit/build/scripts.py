@@ -1,7 +1,7 @@
 """The parts of a recipe that every kind of build applies: variables, shell steps, rule files."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ci_toolkit.build.keys import build_variables
@@ -16,9 +16,15 @@ def recipe_variables(step: Step) -> dict[str, str]:
     return ours | build_variables(step.recipe)
 
 
-def run_script(log: StepLog, step: Step, variables: Mapping[str, str], source: Path) -> None:
+def run_script(
+    log: StepLog,
+    step: Step,
+    variables: Mapping[str, str],
+    source: Path,
+    through: Sequence[str] = (),
+) -> None:
     for number, text in enumerate(step.recipe.build.script, start=1):
-        command = ["bash", "-e", "-u", "-o", "pipefail", "-c", text]
+        command = [*through, "bash", "-e", "-u", "-o", "pipefail", "-c", text]
         summary = next((line for line in text.splitlines() if not line.startswith("#")), "")
         log.run(command, env=variables, cwd=source, doing=f"step {number} ({summary[:50].strip()})")
 

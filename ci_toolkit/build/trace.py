@@ -1,8 +1,7 @@
-"""What the compiler was asked during one build, as `compiler_shim.sh` wrote it down."""
+"""What one build did, as `compiler_shim.sh` and `watch_files.c` wrote it down."""
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 from ci_toolkit.build.shims import TRACE_VARIABLE, UNANSWERED
 
 _HEADERS = "headers"
-_HOOK = "_ci_toolkit_trace"
+_TOUCHED = "touched"
 # A word of a make rule, in which a backslash keeps a space or a `#`.
 _RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 # Lines of lld's map: address, load address, size, alignment, and then what lies there.
@@ -70,10 +69,9 @@ class Trace:
             "CC_PRINT_HEADERS_FILE": str(self.folder / _HEADERS),
         }
 
-    @staticmethod
-    def follow_python(site_packages: Path) -> None:
-        shutil.copyfile(Path(__file__).with_name("trace_hook.py"), site_packages / f"{_HOOK}.py")
-        (site_packages / f"{_HOOK}.pth").write_text(f"import {_HOOK}\n")
+    def watched_by(self, watcher: Path) -> tuple[str, ...]:
+        """What to put in front of a command."""
+        return str(watcher), str(self.folder / _TOUCHED)
 
     def _texts(self, pattern: str) -> Iterator[str]:
         """The oldest first."""
@@ -94,8 +92,19 @@ class Trace:
         words = (word for text in self._texts(UNANSWERED) for word in text.split())
         return list(dict.fromkeys(filter(re.compile(r"[A-Za-z][\w+.-]*").fullmatch, words)))
 
-    def files_read(self) -> set[Path]:
-        """Sources, headers, objects and archives. Only those named by a full path are certain."""
+    @cached_property
+    def _records(self) -> set[str]:
+        return {record for text in self._texts(_TOUCHED) for record in text.split("\0")}
+
+    @property
+    def was_watched(self) -> bool:
+        return "u" not in self._records
+
+    def files_touched(self) -> set[tuple[str, str]]:
+        """Full paths, each after the letter that `watch_files.c` has for what was done to it.
+
+        The compiler's own lists add the headers that ccache did not open, since it knew them.
+        """
         names = {str(path) for call in self.calls for path in call.inputs}
         for text in self._texts(_HEADERS):
             names.update(re.sub(r"\\(.)", r"\1", line) for line in set(text.split("\n")))
@@ -103,4 +112,5 @@ class Trace:
             names.add(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
         for link in self.links:
             names.update(re.sub(r"\([^()]*\)$", "", name) for name in link.with_code)
-        return {Path(os.path.realpath(name)) for name in names if os.path.isabs(name)}
+        records = self._records | {f"r{name}" for name in names}
+        return {(record[0], record[1:]) for record in records if os.path.isabs(record[1:])}

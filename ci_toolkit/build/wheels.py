@@ -13,12 +13,12 @@ from ci_toolkit.build.attempts import Attempt, as_options
 from ci_toolkit.build.causes import Cause, compile_errors, find_cause
 from ci_toolkit.build.context import INTERPRETER_HEADERS, BuildContext
 from ci_toolkit.build.elf import shared_libraries
+from ci_toolkit.build.files_read import states_of
 from ci_toolkit.build.gaps import Gaps
 from ci_toolkit.build.layout import Installation, keep_sources
 from ci_toolkit.build.libraries import finding_variables, linking_flags
 from ci_toolkit.build.logs import StepFailed
 from ci_toolkit.build.outcome import Outcome, write_outcome
-from ci_toolkit.build.outside import awaited, files_outside
 from ci_toolkit.build.packages import host_package, install, package_layer
 from ci_toolkit.build.scripts import keep_suppressions, recipe_variables, run_script
 from ci_toolkit.build.steps import Step
@@ -116,11 +116,11 @@ class WheelBuild:
         step, log = self._step, self._log
         wheels = fresh_folder(entry / "wheels")
         log.phase("preparing the source and the build requirements")
-        with source_tree(step, work) as source:
-            began, trace = time.time(), trace_of(work)
+        began, trace = time.time(), trace_of(work)
+        files_read = functools.cache(lambda: self._context.files_read(step, trace, began))
+        with source_tree(step, work, files_read) as source:
             files = [path for path, _ in walk(source) if not path.startswith(BUILD_FOLDER)]
             env = self._environment(work / "env")
-            trace.follow_python(env.site_packages)
             variables = self._variables(work, source, env, attempt) | trace.variables()
             if step.recipe.build.script:
                 self._run_script(work, source, variables | {"WHEELS": str(wheels)})
@@ -134,9 +134,9 @@ class WheelBuild:
             gaps = Gaps(source, files, trace)
             not_built = tuple(sorted(gaps.not_built(log.whole_output())))
             cause = self._cause(work) if not_built else Cause()
-            outside = files_outside(trace, self._context.store.root, began)
             outcome = Outcome(
-                outside=outside | awaited(one.path for one in cause.missing),
+                # Once a file that it did without is there, the build is out of date.
+                outside=files_read() | states_of(one.path for one in cause.missing),
                 blind=tuple(gaps.blind_objects(libraries)),
                 not_built=not_built,
                 why_not_built=f"The cause: {cause.fact}. {cause.step}".strip()
@@ -254,7 +254,8 @@ class WheelBuild:
             }
         toolchain = self._context.resolvers.toolchain
         variables["CLANG"] = str(toolchain.cc.resolve())
-        run_script(self._log, self._step, variables, source)
+        watched = trace_of(work).watched_by(self._context.watcher())
+        run_script(self._log, self._step, variables, source, watched)
 
     def _settings(self) -> dict[str, str | list[str]]:
         settings = {k: list(v) for k, v in self._step.recipe.build.wheel.config_settings.items()}
@@ -278,6 +279,7 @@ class WheelBuild:
         # The library would repeat the back end's deprecation notices on our terminal.
         warnings.filterwarnings("ignore", category=pyproject_hooks.BuildBackendWarning)
         metadata = self._step.metadata
+        watched = trace_of(work).watched_by(self._context.watcher())
 
         def runner(
             cmd: Sequence[str],
@@ -285,7 +287,8 @@ class WheelBuild:
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
             hook_variables = {**variables, **(extra_environ or {})}
-            self._log.run(cmd, env=hook_variables, cwd=source, doing=f"its back end's {cmd[2]}")
+            doing = f"its back end's {cmd[2]}"
+            self._log.run([*watched, *cmd], env=hook_variables, cwd=source, doing=doing)
 
         try:
             hooks = pyproject_hooks.BuildBackendHookCaller(

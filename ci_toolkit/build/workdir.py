@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from ci_toolkit.build.files_read import OUTSIDE_INPUT, states_of
 from ci_toolkit.build.steps import Step
 from ci_toolkit.build.suffixes import C_AND_HEADERS
 from ci_toolkit.build.trace import Trace
@@ -80,14 +81,23 @@ def forget_build(work: Path) -> None:
 
 
 @contextlib.contextmanager
-def source_tree(step: Step, work: Path) -> Iterator[Path]:
+def source_tree(
+    step: Step, work: Path, files_read: Callable[[], dict[str, str]] = dict
+) -> Iterator[Path]:
+    """`files_read` is asked when the build has ended."""
     source, tree, state = step.source, work / "src", work / _STATE
     assert source is not None
     is_incremental = known_packages().backend(step.metadata.backend).incremental
     reusable = is_incremental and source.folder and not (source.patches or step.recipe.build.script)
     # The path is compared too, since meson's folder cannot follow a cache that was moved.
     inputs = {**step.wanted.inputs, "folder": str(work)}
-    edited = edited_files(_last_inputs(state), inputs) if reusable else None
+    last = _last_inputs(state)
+    outside = (name.removeprefix(OUTSIDE_INPUT) for name in last if name.startswith(OUTSIDE_INPUT))
+
+    def with_outside(states: dict[str, str]) -> KeyInputs:
+        return inputs | {OUTSIDE_INPUT + name: one for name, one in states.items()}
+
+    edited = edited_files(last, with_outside(states_of(outside))) if reusable else None
     # Until a build ends by itself, the folder's content is unknown.
     state.unlink(missing_ok=True)
     if source.folder and edited is not None and (tree / BUILD_FOLDER / "build.ninja").exists():
@@ -102,9 +112,9 @@ def source_tree(step: Step, work: Path) -> Iterator[Path]:
         yield tree
     except BuildError:
         if reusable:  # a typo should not cost a whole build
-            state.write_text(json.dumps(inputs))
+            state.write_text(json.dumps(with_outside(files_read())))
         raise
     if reusable:
-        state.write_text(json.dumps(inputs))
+        state.write_text(json.dumps(with_outside(files_read())))
     else:
         _clear(work)

@@ -1,14 +1,9 @@
-"""What a trace shows to have failed or to have been read."""
-
-import time
+"""What a trace shows to have failed."""
 
 import pytest
 
 from ci_toolkit.build.gaps import Gaps
-from ci_toolkit.build.outcome import Outcome, write_outcome
-from ci_toolkit.build.outside import OutsideFiles, files_outside
 from ci_toolkit.build.trace import Trace
-from ci_toolkit.cache.store import Wanted
 from tests.repositories import write_files
 
 EXTENSION = "fast.cpython-313t-x86_64-linux-gnu.so"
@@ -38,31 +33,3 @@ def traced(folder, *calls, **files):
 def test_only_the_projects_own_lasting_failures_count(tmp_path, calls, output, expected):
     gaps = Gaps(tmp_path / "src", ["a.c", "fast.pyx"], traced(tmp_path, *calls))
     assert gaps.not_built(output) == expected
-
-
-def test_files_outside_the_cache_are_listed_however_the_compiler_spells_them(tmp_path):
-    names = ("plain.h", "a space.h", "cost$.h", "lib.a")
-    outside = write_files(tmp_path / "outside", dict.fromkeys(names, "text"))
-    write_files(tmp_path / "cache/src", {"a.c": ""})
-    rules = f"a.o: {outside}/a\\ space.h \\\n {outside}/cost$$.h relative.h\n"
-    calls = ("0 compile a.o a.c", f"0 library a.so a.o {outside}/lib.a")
-    trace = traced(
-        tmp_path / "cache", *calls, **{"headers": f"{outside}/plain.h", "rules.1": rules}
-    )
-    found = files_outside(trace, tmp_path / "cache", began=time.time() + 1)
-    assert set(found) == {str(outside / name) for name in names}
-
-
-def test_a_changed_outside_file_asks_for_another_entry_and_undoing_it_finds_the_old(
-    store, tmp_path
-):
-    header, first = tmp_path / "outside.h", Wanted("demo", "recipe", {})
-
-    def build_with(text):
-        header.write_text(text)
-        trace = traced(store.root, headers=str(header))
-        outcome = Outcome(outside=files_outside(trace, store.root, time.time() + 1))
-        wanted = OutsideFiles(store).current(first)
-        return store.obtain(wanted, lambda folder: write_outcome(folder, outcome))[1]
-
-    assert list(map(build_with, "aabab")) == ["built", "cached", "built", "cached", "cached"]
