@@ -3,6 +3,7 @@
 import io
 import subprocess
 import tarfile
+import zipfile
 
 
 def write_files(root, files):
@@ -40,3 +41,20 @@ def write_tar(path, files=None, links=None):
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
     return path
+
+
+def write_wheel(folder, name, version, requires=(), files=None, tag="py3-none-any"):
+    stem = f"{name.replace('-', '_')}-{version}"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    about = {
+        "METADATA": metadata + "".join(f"Requires-Dist: {one}\n" for one in requires),
+        "WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        "RECORD": "",
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / f"{stem}-{tag}.whl", "w") as wheel:
+        for path, text in {
+            **(files or {}),
+            **{f"{stem}.dist-info/{k}": v for k, v in about.items()},
+        }.items():
+            wheel.writestr(path, text)

@@ -41,6 +41,7 @@ class KnownPackages(_Table):
     requirement_lists: dict[str, str]
     linter_plugins: dict[str, str]
     runner: dict[str, tuple[str, ...]]
+    supported: dict[str, str]
     preferred: dict[str, dict[str, str]]
     modules: dict[str, str]
     plugins: dict[str, Plugin]

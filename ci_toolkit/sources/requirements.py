@@ -17,6 +17,7 @@ from ci_toolkit.cache.store import Store
 from ci_toolkit.cache.transfer import local_path
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.events import Record
+from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.schema import Name, Sha256
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.redaction import redact, without_credentials
@@ -26,6 +27,7 @@ from ci_toolkit.sources.resolving import SourceResolver
 from ci_toolkit.sources.uv import stand_in_interpreter, uv_command, uv_variables
 
 _NEEDS_SOURCE = re.compile(r"Wheels are required for `([^`]+)`")
+_LIMITED = re.compile(r"([\w.-]+)(?:\[[^]]*\]|\{[^}]*\})?[<>=]")
 _NO_SOLUTION = "No solution"
 _NEEDS_PYTHON = re.compile(r"(?:requires?|depends? on) Python ?>=? ?(3\.\d+)")
 
@@ -202,14 +204,19 @@ class RequirementResolver:
     def _compile(
         self, purpose: str, lines: list[str], left_out: list[str], preferred: Mapping[str, str]
     ) -> tuple[Pinned, ...]:
-        """Takes wheels only, then allows source for each package that turns out to have none."""
+        """Takes wheels and supported releases only, and gives way for each package that must.
+
+        The limits are no part of a pin's question, so that a lock outlasts a change to them.
+        """
+        limits = dict(known_packages().supported)
         self._store.progress.note(f"Resolving {purpose}")
         python = stand_in_interpreter(self._store, self.python)
         variables = uv_variables(self._store)
         direct = (Requirement(line) for line in lines)
         from_source = {name_of(r) for r in direct if r.url and not r.url.endswith(".whl")}
         with tempfile.TemporaryDirectory() as folder:
-            wanted, skipped, result = (Path(folder, name) for name in ("in", "skip", "out.txt"))
+            names = ("in", "skip", "limits", "out.txt")
+            wanted, skipped, limited, result = (Path(folder, name) for name in names)
             wanted.write_text("\n".join(lines))
             skipped.write_text("\n".join(left_out))
             # uv keeps the versions that it finds in its output file, where they fit.
@@ -217,18 +224,24 @@ class RequirementResolver:
             command = uv_command(
                 *("pip", "compile", wanted, "--quiet", "--python", python, "--output-file", result),
                 *("--generate-hashes", "--no-header", "--no-annotate", "--only-binary=:all:"),
+                *("--constraints", limited),
                 *(["--excludes", str(skipped)] if left_out else []),
                 *(["--refresh"] if self._pins.refresh else []),
             )
             while True:
+                limited.write_text("".join(f"{name}{at}\n" for name, at in limits.items()))
                 allowed = [f"--no-binary={name}" for name in sorted(from_source)]
                 done = process.capture([*command, *allowed], env=variables, cwd=Path(folder))
                 if done.returncode == 0:
                     return _parse_output(result.read_text())
-                lacking = set(_NEEDS_SOURCE.findall(done.stderr)) - from_source
-                if not lacking:
+                # uv ends with the conflict itself, after what led to it.
+                named = [name for name in _LIMITED.findall(done.stderr) if name in limits]
+                if lacking := set(_NEEDS_SOURCE.findall(done.stderr)) - from_source:
+                    from_source |= lacking
+                elif named and _NO_SOLUTION in done.stderr:
+                    del limits[named[-1]]
+                else:
                     raise self._failure(purpose, done.stderr)
-                from_source |= lacking
 
     def _failure(self, purpose: str, complaint: str) -> SourceError:
         hint = "Correct a requirement with --with, or with `requires` in ci-toolkit.yaml."
