@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,15 +56,27 @@ class Entry:
     def manifest(self) -> Manifest:
         return dict(json.loads((self.path / MANIFEST_FILE).read_bytes()))
 
-    def damage(self, *, thorough: bool = False) -> str | None:
-        """The first fault, if any. Sizes are always compared, and contents when `thorough`."""
+    def damage(
+        self,
+        *,
+        thorough: bool = False,
+        is_suspect: Callable[[os.stat_result], bool] = lambda _: False,
+        whole: Sequence["Entry"] = (),
+    ) -> str | None:
+        """The first fault, if any. Sizes are always compared, and contents when `thorough`.
+
+        Otherwise only a suspect file is read, unless it is a hard link into a `whole` entry.
+        """
         root = f"{self.path}/"
         try:
             manifest = json.loads((self.path / MANIFEST_FILE).read_bytes())
             for relative, (size, digest) in manifest.items():
-                if os.lstat(root + relative).st_size != size:
+                file = os.lstat(root + relative)
+                if file.st_size != size:
                     return f"{relative} has another size"
-                if thorough and _digest(self.path / relative) != digest:
+                if (thorough or is_suspect(file)) and digest != (
+                    _known_digest(relative, file, whole) or _digest(self.path / relative)
+                ):
                     return f"{relative} has other content"
             if thorough:
                 expected = {*manifest, RECORD_FILE, MANIFEST_FILE}

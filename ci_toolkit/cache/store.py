@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from ci_toolkit.cache.remote import Remote
 from ci_toolkit.cache.trees import fresh_folder, remove_tree
 from ci_toolkit.errors import MachineError
 from ci_toolkit.progress import Progress
+from ci_toolkit.textfile import write_atomically
 
 Kind = Literal["recipe", "packages", "environment", "source", "tool"]
 Status = Literal["built", "cached", "downloaded"]
@@ -122,13 +124,29 @@ class Store:
     def _path(self, wanted: Wanted) -> Path:
         return self.entries / f"{wanted.name}-{wanted.key}"
 
+    def _damage(self, entry: Entry, clock: str = "st_ctime_ns") -> str | None:
+        """Reads only the files that changed since the last check. Nobody can set ctime back."""
+        record, now, last = self.lock_file(f"checked-{entry.key}"), 0, 0
+        with contextlib.suppress(OSError, ValueError):
+            # By the clock that dates the cache's files, which may be a file server's.
+            with tempfile.TemporaryFile(dir=record.parent) as probe:
+                now = os.fstat(probe.fileno()).st_ctime_ns
+            last = int(record.read_bytes())
+        since = last if last <= now else 0
+        others = [one for one in list(self._in_use.values()) if one.key != entry.key]
+        fault = entry.damage(is_suspect=lambda file: getattr(file, clock) >= since, whole=others)
+        if not fault:
+            with contextlib.suppress(OSError):  # another user's cache is read whole each time
+                write_atomically(record, str(now))
+        return fault
+
     def find(self, wanted: Wanted) -> Entry | None:
         """The entry, if it is there and whole."""
         key = wanted.key
         if key not in self._in_use:
             self._hold_shared(f"use-{key}")
             entry = read_entry(self._path(wanted))
-            if entry is None or entry.key != key or entry.damage():
+            if entry is None or entry.key != key or self._damage(entry):
                 return None
             self._in_use[key] = entry
         return self._in_use[key]
@@ -155,7 +173,7 @@ class Store:
         key, path = wanted.key, self._path(wanted)
         if path.exists():
             damaged = read_entry(path)
-            fault = (damaged and damaged.damage()) or "its record cannot be read"
+            fault = (damaged and self._damage(damaged)) or "its record cannot be read"
             self.progress.warn(f"The cached {wanted.name} is damaged ({fault}); replacing it.")
         # What a killed process left here is thrown away: only the rename below makes an entry.
         folder = fresh_folder(self.partial / key)
@@ -179,4 +197,8 @@ class Store:
         entry = read_entry(path)
         assert entry is not None
         self._in_use[key] = entry
+        if wanted.kind == "environment":
+            # Linking to a file changes its ctime. Spare the next command reading them all.
+            for used in list(self._in_use.values()):
+                self._damage(used, "st_mtime_ns")
         return entry, status

@@ -70,6 +70,41 @@ def test_a_damaged_entry_is_made_again(tmp_path, name, harm):
     assert [status(tmp_path), status(tmp_path)] == ["built", "cached"]
 
 
+def environment_statuses(root):
+    with Store(root) as store:
+        layer, first = store.obtain(wanted("layer"), fill)
+        union = Wanted("union", "environment", {})
+        entry, second = store.obtain(union, lambda at: os.link(layer.path / "file", at / "file"))
+        return entry.path / "file", [first, second]
+
+
+@pytest.mark.parametrize("is_from_an_earlier_release", [False, True])
+@pytest.mark.parametrize(("letter", "expected"), [("y", "built"), ("x", "cached")])
+def test_a_file_that_is_changed_in_place_through_an_environment_is_noticed(
+    tmp_path, letter, expected, is_from_an_earlier_release
+):
+    file, _ = environment_statuses(tmp_path)
+    assert environment_statuses(tmp_path)[1] == ["cached"] * 2
+    before = file.stat()
+    file.write_text(letter * 10_000)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    for record in tmp_path.glob("locks/checked-*") if is_from_an_earlier_release else ():
+        record.unlink()
+    assert environment_statuses(tmp_path)[1] == [expected] * 2
+    assert file.read_text() == "x" * 10_000
+
+
+def test_a_file_that_nothing_touched_is_not_read_again(tmp_path, monkeypatch):
+    entry = add(tmp_path, "demo")
+    record = Store(tmp_path).lock_file(f"checked-{entry.key}")
+    while (
+        not record.exists() or int(record.read_text()) <= (entry.path / "file").stat().st_ctime_ns
+    ):
+        status(tmp_path)  # until the files' clock has ticked
+    monkeypatch.delattr("ci_toolkit.cache.entry.file_digest")
+    assert status(tmp_path) == "cached"
+
+
 def test_a_miss_is_explained_by_the_nearest_entry(tmp_path):
     with Store(tmp_path) as store:
         assert store.why_missing(wanted()) == ["not built before"]
