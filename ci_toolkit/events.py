@@ -98,6 +98,7 @@ class RacedPair(Record):
     sharing: Sharing
     shared: tuple[str, ...] = ()  # the native types of what both calls had
     changes_container: bool = False  # one call only changes a list, or the like, of the other's
+    meets_in_own_block: bool = False  # on memory that only one call's own objects point to
     reproducer: str = ""  # the text of a pytest file
     no_reproducer: str = ""  # why there is none
     replay: tuple[str, ...] = ()  # the tests that taught the calls, and a case of them alone
@@ -181,6 +182,13 @@ class SuppressionHits(Record):
     complete: bool = True  # False when a process died before printing its counts
 
 
+class SetAside(Record):
+    """Counts of reports that were no findings, and whose logs were not kept. By reason."""
+
+    event: Literal["set-aside"] = "set-aside"
+    counts: dict[str, int]
+
+
 class Problem(Record):
     """Makes the run incomplete."""
 
@@ -216,6 +224,7 @@ Event = Annotated[
     | NativeCalls
     | SourceLines
     | SuppressionHits
+    | SetAside
     | Problem
     | Note
     | Finished,

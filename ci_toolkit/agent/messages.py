@@ -319,6 +319,7 @@ class Outcome(TypedDict, total=False):
     slow: bool
     operations: list[Operation]  # of a type that showed for the first time
     exported: bool  # the shared object gave out its buffer
+    own_block: bool  # the calls share nothing, and raced on memory of one side's objects
     wrote: bool  # into the scratch folder
     log: str  # the sanitizer's
     fault: Fault

@@ -174,6 +174,7 @@ class Exploration:
             sharing=pair.sharing,
             shared=tuple(self.catalog.type_name(kind) for kind in kinds),
             changes_container=len(pair.operations) == 1,
+            meets_in_own_block=race.meets_in_own_block,
             reproducer=race.reproducer,
             no_reproducer=race.no_reproducer,
             replay=(*(self._holders.get(case.subject) or self._lessons.teachers(pair)), str(again)),

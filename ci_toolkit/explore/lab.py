@@ -1,13 +1,14 @@
 """What exploring needs of the processes that run its trials, and how it reads their answers."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from ci_toolkit.agent.messages import Mode, Outcome, Trial
 from ci_toolkit.events import PythonStack
 from ci_toolkit.explore.source import Source
+from ci_toolkit.findings.judge import Ruling
 from ci_toolkit.sanitizer.model import Report
 
 # The lowest rank runs first. What is known to race is checked before anything else is tried.
@@ -28,11 +29,19 @@ def request(source: Source, suspect: str) -> Request:
     return Request(trial, source.modules)
 
 
+def is_fault(report: Report) -> bool:
+    return report.is_crash or "use-after-free" in report.kind
+
+
 @dataclass(frozen=True)
 class Answer:
     outcome: Outcome
-    reports: list[Report] = field(default_factory=list)  # without those that are suppressed
-    python: dict[int, PythonStack] = field(default_factory=dict)  # by the reports' tokens
+    ruled: Sequence[tuple[Report, Ruling]] = ()  # without those that are suppressed
+    python: Mapping[int, PythonStack] = field(default_factory=dict)  # by the reports' tokens
+
+    @property
+    def reports(self) -> list[Report]:
+        return [report for report, ruling in self.ruled if ruling.standing != "set aside"]
 
     @property
     def was_tried(self) -> bool:
@@ -41,13 +50,14 @@ class Answer:
     @property
     def fault(self) -> str:
         """What went wrong that is no race. It completes "The call ..."."""
-        worst = (one for one in self.reports if one.is_crash or "use-after-free" in one.kind)
-        if report := next(worst, None):
+        if report := next(filter(is_fault, self.reports), None):
             return f"crashed ({report.kind})" if report.is_crash else "used freed memory"
         return self.outcome.get("cause", "")
 
 
 class Lab(Protocol):
+    set_aside: Counter[str]  # the reports that are not followed up, by reason
+
     @property
     def has_time(self) -> bool: ...
 

@@ -3,19 +3,23 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from ci_toolkit.agent.explore.values import Value
 from ci_toolkit.agent.messages import Mode
 from ci_toolkit.events import PythonStack
-from ci_toolkit.explore import judging, reproducers
+from ci_toolkit.explore import reproducers
 from ci_toolkit.explore.catalog import Catalog
-from ci_toolkit.explore.lab import CHECKING, Answer, Faults, Lab, request
+from ci_toolkit.explore.lab import CHECKING, Answer, Faults, Lab, is_fault, request
 from ci_toolkit.explore.pairs import FIRST_PAIRS, FURTHER_PAIRS, OVERLAPS, SECOND_PAIRS, Round
 from ci_toolkit.explore.source import HELD, Pair, Source, Writer
-from ci_toolkit.findings.identity import finding_id, label, telling_frame
+from ci_toolkit.findings.identity import finding_id, label
+from ci_toolkit.findings.judge import Ruling
+from ci_toolkit.findings.stacks import telling_frame
+from ci_toolkit.sanitizer.known_code import known
+from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.model import Report
 
 # One missing lock makes every writer race with every reader. Beyond this many findings, a case
@@ -38,6 +42,12 @@ FAULT_ALONE = "a call crashes, blocks or does not end, in one thread too"
 WAITS = "one call waits for what the other holds"
 NOT_BUILT = "its objects could not be made again"
 
+RAW_BUFFER = "explored calls shared a raw buffer, which is for their callers to guard"
+MISUSE = "explored calls misused a lock or a thread, as no caller would"
+CPYTHONS = "explored calls met a fault of CPython's own"
+CUT_OFF = "its trial ended before it was complete"
+NO_NEWS = "its explored calls have other findings, fail in one thread too, or did not show it again"
+
 
 @dataclass(frozen=True)
 class Race:
@@ -46,6 +56,7 @@ class Race:
     python: Mapping[int, PythonStack]
     reproducer: str = ""
     no_reproducer: str = ""  # why
+    meets_in_own_block: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +81,24 @@ class Tools:
         return tuple(
             self.catalog.name(one.operation) if one.operation else one.kind for one in calls
         )
+
+
+def uses_raw_buffer(pair: Pair, answer: Answer) -> bool:
+    """Whoever asks for an argument's buffer gets raw memory, which its callers have to guard."""
+    if pair.shared and any(map(known("cython", "view-writes").match, pair.operations)):
+        return True
+    return bool(answer.outcome.get("exported")) and pair.sharing == "argument"
+
+
+def _why_not_followed(report: Report, ruling: Ruling) -> str:
+    """Nobody wrote these calls, so only a race or a crash that the project can fix is of use."""
+    if ruling.standing == "set aside":
+        return ruling.reason
+    if not (report.is_crash or rule_type(report.kind) in ("race", "deadlock")):
+        return MISUSE
+    if not (report.is_crash or report.complete):
+        return CUT_OFF
+    return CPYTHONS if ruling.role == "interpreter" else ""
 
 
 def _functions(report: Report) -> set[str]:
@@ -180,6 +209,17 @@ class Search:
         penalties = None if rank == CHECKING else self._penalties
         return await self._tools.lab.run(mode, requests, rank, apart=apart, penalties=penalties)
 
+    def _races(self, pair: Pair, answer: Answer) -> list[Report]:
+        """The reports to follow up. It counts the others."""
+        is_raw = uses_raw_buffer(pair, answer)
+        reasons = [RAW_BUFFER if is_raw else _why_not_followed(*one) for one in answer.ruled]
+        self._tools.lab.set_aside.update(filter(None, reasons))
+        return [one for (one, _), why in zip(answer.ruled, reasons, strict=True) if not why]
+
+    def _count_unlisted(self, reports: Iterable[Report], listed: Collection[str]) -> None:
+        unlisted = (one for one in reports if finding_id(one) not in listed)
+        self._tools.lab.set_aside.update(NO_NEWS for _ in unlisted)
+
     async def _take_turns(self, round: Round) -> None:
         """In waves, each chosen by what the earlier ones showed, and so alike in every run."""
         pairs, size = self._worth_trying(round), _SMALLEST_WAVE
@@ -188,9 +228,10 @@ class Search:
             rank = (round.tier, self._behind + _CALM * is_calm + self.tried)
             answers = await self._run("turns", wave, rank, apart=round.apart)
             promised = _Cover(self._cover.is_complete, {*self._cover.ids}, {*self._cover.functions})
-            checks = []
+            checks, shown = [], []
             for pair, answer in zip(wave, answers, strict=True):
-                reports = judging.races(pair, answer)
+                reports = self._races(pair, answer)
+                shown += reports
                 self._count(pair, answer, bool(reports))
                 fresh = [one for one in reports if self._checks[finding_id(one)] < _MOST_CHECKS]
                 if news := [one for one in fresh if promised.take(one)]:
@@ -201,6 +242,7 @@ class Search:
                 if kept := [one for one in race.reports if self._cover.take(one)]:
                     self._raced.append(race.pair)
                     self._found(replace(race, reports=kept))
+            self._count_unlisted(shown, self._cover.ids)
             self._advanced()
             size = _SMALLEST_WAVE if checks else min(size * 2, _LARGEST_WAVE)
 
@@ -215,13 +257,21 @@ class Search:
             if pair.first.operation == pair.second.operation:
                 self.met_themselves.add(pair.first.operation)
             # A crash would lose the word that a raw buffer was used, so those do not overlap.
-            if not has_raced and not judging.uses_raw_buffer(pair, answer):
+            if not has_raced and not uses_raw_buffer(pair, answer):
                 self._passed.append(pair)
             elif has_raced and not answer.fault:
                 self.racing.update(pair.operations)
                 self._raced_calls.update((pair.first, pair.second))
 
     async def _check(self, pair: Pair, answer: Answer, news: Sequence[Report]) -> Race | None:
+        if (race := await self._confirm(pair, answer, news)) is None:
+            return None
+        # What an earlier round left in a lasting object may crash the next, with no thread's help.
+        if any(map(is_fault, race.reports)) and await self._fails_alone(race.pair):
+            race = replace(race, reports=[one for one in race.reports if not is_fault(one)])
+        return replace(race, meets_in_own_block="own_block" in answer.outcome)
+
+    async def _confirm(self, pair: Pair, answer: Answer, news: Sequence[Report]) -> Race | None:
         tools = self._tools
         if answer.fault:
             (alone,) = await self._run("alone", [pair], CHECKING)
@@ -267,7 +317,7 @@ class Search:
     async def _reproduce(self, pair: Pair) -> Race | None:
         """What its reproducer shows in a new process. None if no time is left to run that."""
         text, answer = await self._script(pair, at_once=False)
-        reports = [] if "error" in answer.outcome else judging.races(pair, answer)
+        reports = [] if "error" in answer.outcome else self._races(pair, answer)
         return Race(pair, reports, answer.python, text) if answer.was_tried else None
 
     async def _overlap(self, raced: Sequence[Pair], others: int, tier: int) -> None:
@@ -290,7 +340,7 @@ class Search:
         for pair, answer in zip([*raced, *calm], answers, strict=True):
             if answer.fault and await self._fails_alone(pair):
                 continue
-            reports = [one for one in judging.races(pair, answer) if not one.is_crash]
+            reports = [one for one in self._races(pair, answer) if not one.is_crash]
             if pair in raced:
                 self.consequences += [Mishap(pair, _effect(answer))] * bool(answer.fault)
             elif news := [one for one in reports if cover.take(one)]:
@@ -299,6 +349,7 @@ class Search:
                 )
             elif answer.fault and not reports and not self._has_mishap(pair):
                 await self._note_mishap(pair, answer)
+            self._count_unlisted(reports, cover.ids)
 
     def _has_mishap(self, pair: Pair) -> bool:
         races = (race.pair for race in self.overlap_races)
@@ -306,7 +357,12 @@ class Search:
         return any({*one.operations} == {*pair.operations} for one in known)
 
     async def _fails_alone(self, pair: Pair) -> bool:
-        answers = await self._run("repeated", [pair, pair.swapped()], CHECKING, apart=True)
+        """Repeated in one thread, in either order. A fault is listed apart."""
+        tools, orders = self._tools, [pair, pair.swapped()]
+        answers = await self._run("repeated", orders, CHECKING, apart=True)
+        for order, answer in zip(orders, answers, strict=True):
+            if any(map(is_fault, answer.reports)):
+                tools.faults.add(order.operations, answer.fault, tools.writer.pair(order))
         return any(answer.fault or not answer.was_tried for answer in answers)
 
     async def _reproduce_overlap(self, race: Race) -> Race:
@@ -326,7 +382,7 @@ class Search:
                 break
         else:
             again, text = (await self._run("overlap", [pair], CHECKING))[0], ""
-        if crashes := [one for one in judging.races(pair, again) if one.is_crash]:
+        if crashes := [one for one in self._races(pair, again) if one.is_crash]:
             self.overlap_races.append(
                 Race(pair, crashes, again.python, text, "" if text else NOT_ALWAYS)
             )

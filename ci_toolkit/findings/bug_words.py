@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ci_toolkit.findings.memory import BLOCK, CONTAINER, GLOBAL, MODULE_STATE, OBJECT, Face
-from ci_toolkit.findings.model import Finding, Remedy
+from ci_toolkit.findings import memory
+from ci_toolkit.findings.memory import CONTAINER, GLOBAL, NEIGHBOUR, OBJECT, REGISTRY, Face
+from ci_toolkit.findings.model import STATIC_TYPE_REASON, Finding, Remedy
+from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.readable import readable_name
 from ci_toolkit.wording import listed
@@ -15,19 +17,26 @@ _SETS_UP = re.compile(r"(?:^|_|::)(?:init|initiali[sz]e|set_?up|ensure|lazy)(?:_
 _IS_UNSET = (
     r"\bif\b[ (]*(?:(?:!|not )[\w.>-]*\b{0}\b|[\w.>-]*\b{0} (?:==|is) (?:NULL|nullptr|None|0))"
 )
-_ADVICE: dict[Remedy, str] = {
-    "critical-section": "Hold a critical section on the object in every method that touches it.",
-    "atomic": "Make the variable atomic, or guard it with a PyMutex.",
-    "one-time-initialization": "Set it up once: at import, or behind a once flag.",
-    "strong-reference": (
-        "Take strong references to a container's items in place of borrowed ones, or hold a "
-        "critical section on it."
+_FIXES: dict[str, tuple[Remedy | None, str]] = {
+    OBJECT: (
+        "critical-section",
+        "Hold a critical section on the object in every method that touches it.",
     ),
+    CONTAINER: (
+        "strong-reference",
+        "Take strong references to a container's items in place of borrowed ones, or hold a "
+        "critical section on it.",
+    ),
+    NEIGHBOUR: (
+        None,
+        "Nothing was shared, so one call has left its own memory. Look for an access past the end "
+        "of a buffer, or through a stale pointer. AddressSanitizer shows it in one thread.",
+    ),
+    REGISTRY: (None, "Upgrade the binding tool, or have it register every type at import."),
 }
 _SHARED_STATE = (
     "Guard it with a PyMutex in every function that touches it, or give each thread its own."
 )
-_LOCK_ORDER = "Take the locks in one order everywhere."
 
 
 def _quoted(names: Iterable[str], limit: int) -> str:
@@ -47,58 +56,70 @@ def title(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
     # Python's names say most, and a method is known well enough by its class.
     calls = _by_frequency(".".join(e.name.split(".")[-2:]) for e in entries if e.is_call)
     names = calls + _by_frequency(readable_name(e.name) for e in entries if not e.is_call)
-    subject = _quoted(names, 3 if len(names) == 3 else 2)
-    if faces[0].memory == CONTAINER:
+    subject = _quoted(names, 3 if len(names) == 3 else 2) or "Two threads"
+    if faces[0].memory.sort == CONTAINER:
         verb = "use" if names[1:] else "uses"
         return f"{subject} {verb} {_container(findings)} while another thread changes it"
-    if len({face.memory for face in faces}) > 2 and all(map(_is_first_use, findings)):
-        return f"{subject} race to set up {_memory(findings, faces)}"
-    if names[1:]:
-        return f"{subject} race on {_memory(findings, faces)}"
+    if faces[0].memory.sort == NEIGHBOUR:
+        return f"Two separate objects met in one block, in {subject}"
+    if is_static_type(findings[0]):
+        name = faces[0].memory.name
+        return f"Two threads race to ready {f'the type `{name}`' if name else 'a static type'}"
+    if len(names) != 1:
+        return f"{subject} race on {_memory(faces)}"
     other = "itself" if all(one.name for face in faces for one in face.entries) else "other code"
-    return f"{subject} races with {other} on {_memory(findings, faces)}"
+    return f"{subject} races with {other} on {_memory(faces)}"
 
 
 def _container(findings: Sequence[Finding]) -> str:
     files = {place.file for one in findings for stack in one.stacks for place in stack.frames[:4]}
-    kinds = ("bytearray", "dict", "list", "set")
-    seen = [kind for kind in kinds if any(file.endswith(f"/{kind}object.c") for file in files)]
-    return f"a {' or '.join(seen) or 'container'}"
+    kinds = {found[1] for found in map(known("cpython", "container-files").search, files) if found}
+    return f"a {' or '.join(sorted(kinds)) or 'container'}"
 
 
-def _variable(symbol: str) -> str:
-    """A static variable of C++ is known well enough without its function's signature."""
-    return readable_name(symbol.rpartition(")::")[2])
-
-
-def _memory(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
-    memory = faces[0].memory
-    if memory.startswith(GLOBAL):
-        names = _by_frequency(_variable(face.memory.removeprefix(GLOBAL)) for face in faces)
+def _memory(faces: Sequence[Face]) -> str:
+    sort, name, *_ = faces[0].memory
+    if sort == GLOBAL:
+        # A static variable of C++ is known well enough without its function's signature.
+        symbols = (one.memory.name for one in faces if one.memory.sort == GLOBAL)
+        names = _by_frequency(readable_name(symbol.rpartition(")::")[2]) for symbol in symbols)
         return f"the global{'s' * bool(names[1:])} {_quoted(names, 2)}"
-    if memory.startswith(BLOCK):
-        return f"memory from `{readable_name(memory.removeprefix(BLOCK))}`"
-    if memory == MODULE_STATE:
-        return "state that all threads share"
-    types = _by_frequency(name for face in faces for name in face.types[:1])
-    return f"one `{types[0].rpartition('.')[2]}`" if types else "one object"
+    return {
+        memory.BLOCK: f"memory from `{readable_name(name)}`",
+        memory.MODULE_STATE: "state that all threads share",
+        REGISTRY: f"the registry of {name}",
+        OBJECT: f"one `{name.rpartition('.')[2]}`" if name else "the same memory",
+    }.get(sort, "a static type")
 
 
-def remedy(findings: Sequence[Finding], faces: Sequence[Face]) -> Remedy | None:
+def fix(findings: Sequence[Finding], faces: Sequence[Face]) -> tuple[Remedy | None, str]:
+    """The heading of docs/fixing.md that shows it, and the advice."""
     if not faces:
-        return None
-    if faces[0].memory == CONTAINER:
-        return "strong-reference"
-    if faces[0].memory != OBJECT and any(map(_is_first_use, findings)):
-        return "one-time-initialization"
-    is_one_word = all(f.memory == faces[0].memory and 0 < f.size <= _LARGEST_ATOMIC for f in faces)
-    return "atomic" if is_one_word else "critical-section"
+        is_deadlock = rule_type(findings[0].kind) == "deadlock"
+        return None, "Take the locks in one order everywhere." if is_deadlock else ""
+    first = faces[0].memory
+    if is_static_type(findings[0]):
+        return "one-time-initialization", "Call PyType_Ready on it when its module is imported."
+    if first.sort in _FIXES:
+        return _FIXES[first.sort]
+    if any(map(set_up_by, findings)):
+        return "one-time-initialization", "Set it up once: at import, or behind a once flag."
+    if 0 < first.size <= _LARGEST_ATOMIC and all(face.memory.key == first.key for face in faces):
+        return "atomic", "Make the variable atomic, or guard it with a PyMutex."
+    return "critical-section", _SHARED_STATE
 
 
-def _is_first_use(finding: Finding) -> bool:
-    """Something is set if it was unset, or is written by a function named for setting up."""
+def is_static_type(finding: Finding) -> bool:
+    return finding.reason == STATIC_TYPE_REASON
+
+
+def set_up_by(finding: Finding) -> set[tuple[str, str]]:
+    """The module and function of each write that is a first use's.
+
+    That is one below a test of whether something is unset, or in a function named for setting up.
+    """
     names = re.findall(r"\w+$", finding.variable[0]) if finding.variable else []
-    leading_up = []
+    writers, leading_up = [], []
     for stack in finding.stacks:
         if stack.role != "access" or stack.telling is None:
             continue
@@ -106,15 +127,8 @@ def _is_first_use(finding: Finding) -> bool:
         lines = next((one.lines for one in stack.source if one.frame == stack.telling), {})
         leading_up += [text for number, text in lines.items() if number <= place.line]
         if "write" in stack.title.lower():
-            if _SETS_UP.search(place.function):
-                return True
-            names += re.findall(r"(\w+) = ", lines.get(place.line, ""))
-    return any(re.search(_IS_UNSET.format(name), " ".join(leading_up)) for name in names)
-
-
-def advice(chosen: Remedy | None, finding: Finding, faces: Sequence[Face]) -> str:
-    if chosen == "critical-section" and faces[0].memory != OBJECT:
-        return _SHARED_STATE
-    if chosen:
-        return _ADVICE[chosen]
-    return _LOCK_ORDER if rule_type(finding.kind) == "deadlock" else ""
+            writers.append((place.module, place.function))
+            near = (text for number, text in lines.items() if number >= place.line)
+            names += re.findall(r"(\w+) = ", " ".join(near))
+    is_tested = any(re.search(_IS_UNSET.format(name), " ".join(leading_up)) for name in names)
+    return {writer for writer in writers if is_tested or _SETS_UP.search(writer[1])}

@@ -1,112 +1,58 @@
-"""Groups the findings that one fix would cure.
+"""One bug is one piece of memory and its missing guard. The call that reached it is no evidence."""
 
-Two faces are of one bug if they are about the same memory: the same bytes, or the same global or
-sort of memory as reached by the same call. The functions that make the accesses prove nothing,
-since unrelated races may share a helper.
-"""
-
-import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ci_toolkit.findings import bug_words
-from ci_toolkit.findings.identity import ID_LENGTH
-from ci_toolkit.findings.memory import CONTAINER, GLOBAL, Face
+from ci_toolkit.findings.identity import digest
+from ci_toolkit.findings.memory import BLOCK, GLOBAL, OBJECT, STATIC_TYPE, Face
 from ci_toolkit.findings.model import Bug, Finding
-from ci_toolkit.sanitizer.names import INTERPRETER_UNIT, unit_name
-
-_HABIT = 3
 
 
-@dataclass(frozen=True)
-class Faces:
-    """Of one finding's reports."""
+def _evidence(finding: Finding, face: Face) -> Iterator[Hashable]:
+    """Two findings that have any of this in common are of one bug."""
+    memory = face.memory
+    if memory.spot:
+        yield memory.key, memory.spot
+    elif memory.name:
+        yield memory.key
+    # Where the memory has no name, or not one of its own, the code that lacks the guard must do.
+    if memory.sort in (GLOBAL, BLOCK) or not memory.name:
+        yield from ((memory.key, function) for function in face.functions or face.names)
+    # A table and its flag are set up together, and so are all the parts of a type.
+    if memory.sort != OBJECT:
+        yield from (("set up by", one) for one in bug_words.set_up_by(finding))
+    if bug_words.is_static_type(finding):
+        yield STATIC_TYPE
 
-    shown: Face  # of the report that stands for all, which decides the finding's bug
-    all: Collection[Face]
 
+def _grouped(findings: Sequence[Finding], faces: Mapping[str, Face]) -> Collection[list[Finding]]:
+    parents: dict[Hashable, Hashable] = {}
 
-class _Groups:
-    """Disjoint sets."""
-
-    def __init__(self) -> None:
-        self._parents: dict[Hashable, Hashable] = {}
-
-    def of(self, member: Hashable) -> Hashable:
-        while (parent := self._parents.setdefault(member, member)) != member:
-            self._parents[member] = member = self._parents[parent]
+    def root(member: Hashable) -> Hashable:
+        while (parent := parents.setdefault(member, member)) != member:
+            parents[member] = member = parents[parent]
         return member
 
-    def join(self, one: Hashable, other: Hashable) -> None:
-        self._parents[self.of(one)] = self.of(other)
-
-
-def _evidence(face: Face, finding: Finding) -> Iterator[tuple[str, ...]]:
-    yield from (("through", face.memory, name) for name in face.names)
-    yield from (("in", name) for name in face.types)  # one lock would cure them all
-    if face.spot:
-        yield "at", face.memory, face.spot
-    if face.memory == CONTAINER:  # the fault is the one loop that reads it, whoever calls that
-        ours = (one for one in finding.locations if unit_name(one.module) != INTERPRETER_UNIT)
-        yield from (("by", one.module, one.file, one.function) for one in ours)
-
-
-def _grouped(findings: Sequence[Finding], faces: Mapping[str, Faces]) -> list[list[Finding]]:
-    groups = _Groups()
-    having = [finding for finding in findings if finding.id in faces]
-    for finding in having:
-        for face in faces[finding.id].all:
-            for evidence in _evidence(face, finding):
-                groups.join(face, evidence)
-    # Globals that just the same calls race on belong together, as a table and its flag do.
-    callers = defaultdict[Hashable, set[str]](set)
-    for face in (face for finding in having for face in faces[finding.id].all):
-        if face.memory.startswith(GLOBAL):
-            callers[groups.of(face)] |= face.names
-    for group, names in callers.items():
-        groups.join(group, frozenset(names))
-    members = defaultdict[Hashable, list[Finding]](list)
     for finding in findings:
-        shown = faces[finding.id].shown if finding.id in faces else finding.id
-        members[groups.of(shown)].append(finding)
-    return list(members.values())
+        for evidence in _evidence(finding, faces[finding.id]) if finding.id in faces else ():
+            parents[root(finding.id)] = root((finding.status == "unverified", evidence))
+    groups = defaultdict[Hashable, list[Finding]](list)
+    for finding in findings:
+        groups[root(finding.id)].append(finding)
+    return groups.values()
 
 
-def _with_habits_joined(
-    groups: Sequence[list[Finding]], faces: Mapping[str, Faces]
-) -> list[list[Finding]]:
-    """A module that sets up many globals on first use has one fix: to do that at import."""
-
-    def habit(members: list[Finding]) -> str | None:
-        """The module, for a global that is set up on first use."""
-        shown = [faces[one.id].shown for one in members if one.id in faces]
-        is_lazy = bug_words.remedy(members, shown) == "one-time-initialization"
-        variable = members[0].variable
-        return variable[1] if variable and is_lazy and shown[0].memory.startswith(GLOBAL) else None
-
-    habits = list(map(habit, groups))
-    counts, joined = Counter(habits), defaultdict[Hashable, list[Finding]](list)
-    for number, (members, module) in enumerate(zip(groups, habits, strict=True)):
-        joined[module if module is not None and counts[module] >= _HABIT else number] += members
-    return list(joined.values())
-
-
-def find_bugs(
-    findings: Sequence[Finding], faces: Mapping[str, Faces]
-) -> tuple[list[Bug], list[Finding]]:
-    """In the order of their first findings. The findings come back with their bugs' ids."""
-    verified = [finding for finding in findings if finding.status != "unverified"]
-    unverified = [finding for finding in findings if finding.status == "unverified"]
+def find_bugs(findings: Sequence[Finding], faces: Mapping[str, Face]) -> list[Bug]:
+    """In the order of their first findings. `faces` has the one that stands for each finding."""
     bugs: dict[str, Bug] = {}
-    groups = _with_habits_joined(_grouped(verified, faces), faces)
-    for members in (*groups, *_grouped(unverified, faces)):
+    for members in _grouped(findings, faces):
         first = members[0]
-        shown = [faces[one.id].shown for one in members if one.id in faces]
-        bug_id = _digest(first.owner, *_subject(shown) or [first.id])
+        shown = sorted((faces[one.id] for one in members if one.id in faces), key=_clarity)
+        bug_id = digest(first.owner, *_subject(shown) or [first.id])
         if bug_id in bugs:
-            bug_id = _digest(bug_id, min(one.id for one in members))
-        remedy = bug_words.remedy(members, shown)
+            bug_id = digest(bug_id, min(one.id for one in members))
+        remedy, advice = bug_words.fix(members, shown)
         bugs[bug_id] = Bug(
             id=bug_id,
             title=bug_words.title(members, shown),
@@ -114,22 +60,17 @@ def find_bugs(
             findings=tuple(one.id for one in members),
             status="new" if any(one.status == "new" for one in members) else first.status,
             remedy=remedy,
-            advice=bug_words.advice(remedy, first, shown),
+            advice=advice,
         )
-    bug_of = {finding: bug.id for bug in bugs.values() for finding in bug.findings}
-    return list(bugs.values()), [one.model_copy(update={"bug": bug_of[one.id]}) for one in findings]
+    return list(bugs.values())
+
+
+def _clarity(face: Face) -> tuple[bool, str]:
+    return face.memory.sort != GLOBAL, face.memory.key
 
 
 def _subject(faces: Sequence[Face]) -> list[str]:
     """What stays the same, whichever of a bug's faces show."""
-    if not faces:
-        return []
-    memory = min(face.memory for face in faces)
-    if memory.startswith(GLOBAL):
-        return [memory]
-    types = {name for face in faces for name in face.types}
-    return [memory, min(types or {name for face in faces for name in face.names})]
-
-
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:ID_LENGTH]
+    if not faces or faces[0].memory.name:
+        return [face.memory.key for face in faces[:1]]
+    return [faces[0].memory.key, min((name for one in faces for name in one.names), default="")]

@@ -8,18 +8,18 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.model import Frame
-from ci_toolkit.sanitizer.names import KNOWN_CODE, base_name, demangled, function_name
+from ci_toolkit.sanitizer.names import base_name, demangled, function_name
 
-_WORDS = "|".join(KNOWN_CODE["container-words"])
+_WORDS = known("general", "container-words").pattern
 _CONTAINER = re.compile(f"(?:{_WORDS}){{1,2}}s?")
 _CONTAINER_FILE = re.compile(rf"\w*(?:{_WORDS})s?")  # C has no namespaces: `khash.h`
 _CXX_SOURCES = (".cc", ".cpp", ".cxx")  # containers in C++ are in headers
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # The folder of a library that was copied into a project, or of headers that were installed.
-_LIBRARY_FOLDER = re.compile(
-    rf"(?:.*/)?(?:{'|'.join(KNOWN_CODE['vendor-folders'])})/(?:[^/]+/)?|.*/include/"
-)
+_VENDORED = known("general", "vendor-folders").pattern
+_LIBRARY_FOLDER = re.compile(rf"(?:.*/)?(?:{_VENDORED})/(?:[^/]+/)?|.*/include/")
 
 
 def inside_container(frames: Sequence[Frame]) -> int:

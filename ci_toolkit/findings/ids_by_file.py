@@ -4,12 +4,11 @@ An id leaves files out, so that it outlives a move. Where one id stands for seve
 them keeps it and the others get ids of their own. An earlier report decides which keeps it.
 """
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ci_toolkit.findings.baseline import KnownFinding, KnownFindings
-from ci_toolkit.findings.identity import ID_LENGTH
+from ci_toolkit.findings.identity import digest
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.sanitizer.names import function_name
 
@@ -25,10 +24,10 @@ class Named:
 
 
 def _own_id(shared: str, sites: Sites) -> str:
-    return hashlib.sha256(repr((shared, sites)).encode()).hexdigest()[:ID_LENGTH]
+    return digest(repr((shared, sites)))
 
 
-class Namesakes:
+class IdsByFile:
     def __init__(self, earlier: KnownFindings, ownership: Ownership) -> None:
         self._earlier, self._ownership = earlier, ownership
         self.undecided: list[str] = []  # ids whose earlier entry names no file
@@ -49,14 +48,14 @@ class Namesakes:
         return True
 
     def recall(self, former: Iterable[tuple[str, Sites]]) -> list[Named]:
-        """The ids that an earlier release gave to a finding's reports."""
+        """Of the ids that earlier releases gave a finding's reports, the earlier report's."""
         named = set()
         for shared, sites in former:
             known = self._earlier.get(shared)
             if (own := _own_id(shared, sites)) in self._earlier:
                 named.add(Named(own, True))
-            elif known is None or self._fits(known, sites):
-                named.add(Named(shared, known is not None))
+            elif known and self._fits(known, sites):
+                named.add(Named(shared, True))
         return sorted(named, key=lambda one: one.id)
 
     def name(self, shared: str, variants: Sequence[Sites]) -> dict[Sites, Named]:

@@ -1,24 +1,38 @@
 """Whether a finding is one more face of a bug that a baseline knows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ci_toolkit.findings.baseline import Baseline
-from ci_toolkit.findings.memory import GLOBAL, MODULE_STATE, OBJECT, Entry, Face
+from ci_toolkit.findings.memory import BLOCK, GLOBAL, MODULE_STATE, OBJECT, Face
 from ci_toolkit.findings.model import Checked, Finding
+
+Touched = Mapping[str, Collection[str]]  # for the key of each memory, the ways in
 
 
 def touched(faces: Iterable[Face]) -> dict[str, tuple[str, ...]]:
-    """What a report keeps of a finding's faces: for each memory, the ways in."""
+    """What a report keeps of a finding's faces."""
+    names = _joined({face.memory.key: face.names} for face in faces)
+    return {key: tuple(sorted(names[key])) for key in sorted(names)}
+
+
+def _joined(parts: Iterable[Touched]) -> Touched:
     names = defaultdict[str, set[str]](set)
-    for face in faces:
-        names[face.memory] |= face.names
-    return {memory: tuple(sorted(names[memory])) for memory in sorted(names)}
+    for key, ways in (item for part in parts for item in part.items()):
+        names[key].update(ways)
+    return dict(names)
 
 
-def _sort(memory: str) -> str:
-    """Only exploring tells these two apart, and a baseline serves runs without it too."""
-    return OBJECT if memory == MODULE_STATE else memory
+def _may_be_same(one: str, other: str) -> bool:
+    """Not every run learns whose a piece of the heap is, and earlier releases never did."""
+    if one == other or one.startswith(GLOBAL) or other.startswith(GLOBAL):
+        return one == other
+    is_block = [key.startswith(BLOCK) for key in (one, other)]
+    return bool({one, other} & {OBJECT, MODULE_STATE}) or is_block[0] != is_block[1]
+
+
+def _ways_to(key: str, racing: Touched) -> set[str]:
+    return {name for other in racing if _may_be_same(key, other) for name in racing[other]}
 
 
 class KnownBugs:
@@ -28,50 +42,38 @@ class KnownBugs:
         self._existed = {*checked.concurrent, *checked.not_concurrent}
         self._unchecked = set(checked.not_concurrent)
         self._left_pairs_out = bool(baseline.explored and baseline.explored.pairs_left_out)
-        self._racing = defaultdict[str, set[str]](set)
-        for finding in baseline.findings:
-            for memory, names in finding.touched.items() if finding.status != "unverified" else ():
-                self._racing[_sort(memory)].update(names)
+        self._racing = _joined(f.touched for f in baseline.findings if f.status != "unverified")
 
     def knows(self, ids: Sequence[str], faces: Collection[Face]) -> bool:
         """`ids`: those of the finding's that the baseline has."""
-        has_id = bool(ids)
         has_faces = any(self._by_id[one].touched for one in ids if one in self._by_id)
-        if not faces or (has_id and not has_faces):
-            return has_id  # all that an older baseline, or a trimmed one, has to go by
-        return all(self._knows_face(face, has_id=has_id) for face in faces)
+        if not faces or (ids and not has_faces):
+            return bool(ids)  # all that an older baseline, or a trimmed one, has to go by
+        return all(self._knows_face(face, has_id=bool(ids)) for face in faces)
 
     def _knows_face(self, face: Face, *, has_id: bool) -> bool:
-        racing = self._racing.get(_sort(face.memory))
-        if not racing:
-            return has_id and not face.memory.startswith(GLOBAL) and self._races_elsewhere(face)
-        if has_id and (face.memory.startswith(GLOBAL) or face.names & racing):
+        sort, name, *_ = memory = face.memory
+        if has_id and sort == GLOBAL:
+            return memory.key in self._racing
+        if has_id and (not face.names or any(map(face.names.intersection, self._racing.values()))):
             return True
+        racing = _ways_to(memory.key, self._racing)
         others = [entry for entry in face.entries if entry.name and entry.name not in racing]
-        if not all(map(self._is_old, others)):
+        # A destructor or a thread's function is no call, so no report lists all of them.
+        if not all(one.name in self._existed if one.is_call else self._existed for one in others):
             return False
         if face.names & racing:
             return True
         # On a type that is known to race, by known code or with no earlier chance to show.
-        types = {name.rpartition(".")[0] for name in racing}
-        if self._left_pairs_out and not types.isdisjoint(face.types):
-            return True
-        return all(e.type in types and (has_id or e.name in self._unchecked) for e in others)
-
-    def _races_elsewhere(self, face: Face) -> bool:
-        """Where a block of the heap came from may be lost in one run and not in the next."""
-        heap = (names for memory, names in self._racing.items() if not memory.startswith(GLOBAL))
-        return any(face.names & names for names in heap)
-
-    def _is_old(self, entry: Entry) -> bool:
-        """A destructor or a thread's function is no call, so no report lists all of them."""
-        return entry.name in self._existed if entry.is_call else bool(self._existed)
+        had_no_chance = self._left_pairs_out or all(one.name in self._unchecked for one in others)
+        has_raced = memory.key in self._racing or any(one.startswith(f"{name}.") for one in racing)
+        return sort == OBJECT and bool(name) and has_raced and (has_id or had_no_chance)
 
     def showing(self, findings: Iterable[Finding]) -> set[str]:
         """The baseline's findings whose bugs still show, by whichever face."""
-
-        def ways(found: dict[str, tuple[str, ...]]) -> set[tuple[str, str]]:
-            return {(_sort(memory), name) for memory, names in found.items() for name in names}
-
-        seen = set().union(*(ways(finding.touched) for finding in findings))
-        return {name for name, known in self._by_id.items() if ways(known.touched) & seen}
+        seen = _joined(finding.touched for finding in findings)
+        return {
+            name
+            for name, known in self._by_id.items()
+            if any(_ways_to(key, seen).intersection(ways) for key, ways in known.touched.items())
+        }

@@ -8,7 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from ci_toolkit.findings.identity import own_frames, telling_frame
+from ci_toolkit.findings.stacks import (
+    is_promised_safe,
+    own_frames,
+    readies_static_type,
+    telling_frame,
+)
 from ci_toolkit.records import NativeModule, RuleRecord
 from ci_toolkit.sanitizer.matching import matching_rule
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
@@ -37,18 +42,23 @@ class _Scope:
         )
         return own if own == stack or own_frames(own) else stack._replace(frames=())
 
+    def _is_others_doing(self, stack: Stack) -> bool:
+        if readies_static_type(stack):
+            return True
+        frame = telling_frame(stack)
+        return frame is not None and self._is_foreign(frame) and not is_promised_safe(stack)
+
     def hiding(self, report: Report) -> RuleRecord | None:
+        """A library's rule does not excuse what its caller got wrong, on either side of a race."""
+        if any(map(self._is_others_doing, report.accesses)):
+            return None
         is_foreign = report.variable and base_name(report.variable[1]) in self._foreign
         own = replace(
             report,
             stacks=tuple(map(self._own_part, report.stacks)),
             variable=None if is_foreign else report.variable,
         )
-        rules = self.rules
-        # A rule on any frame, such as an allocator's, does not excuse what its caller got wrong.
-        if any(frame and self._is_foreign(frame) for frame in map(telling_frame, report.accesses)):
-            rules = [rule for rule in rules if rule.rule.startswith("race_top:")]
-        return matching_rule(own, rules)
+        return matching_rule(own, self.rules)
 
 
 class LateRules:

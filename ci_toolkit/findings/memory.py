@@ -1,28 +1,74 @@
-"""One face of a bug: the memory that a report is about, and the ways by which Python reached it."""
+"""Which memory a race is on. Bugs, baselines and the judge all go by this."""
 
 import re
-from collections.abc import Mapping
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ci_toolkit.events import PythonStack, RacedPair
-from ci_toolkit.findings.identity import label, own_frames, serves_any_caller, telling_frame
-from ci_toolkit.sanitizer.frames import is_interpreter_source
+from ci_toolkit.findings import stacks
+from ci_toolkit.findings.identity import label
+from ci_toolkit.sanitizer.known_code import KNOWN_CODE, known
 from ci_toolkit.sanitizer.matching import rule_type
-from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report, Stack
-from ci_toolkit.sanitizer.names import INTERPRETER_UNIT, base_name, unit_name
-from ci_toolkit.sanitizer.tokens import EVALUATOR
+from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Report, Stack
+from ci_toolkit.sanitizer.names import INTERPRETER_UNIT, unit_name
 
-# The sorts of memory. The first two are followed by a name. The runtime knows nothing of what
-# Python's allocator hands out, so the others go by who touched it.
-GLOBAL, BLOCK = "global ", "block from "
-OBJECT, MODULE_STATE, CONTAINER = "object", "module state", "container"
+# The sorts of memory, as baselines store them. The first four have a name, if that is known.
+GLOBAL, OBJECT, BLOCK, REGISTRY = "global", "object", "block from", "registry of"
+MODULE_STATE, CONTAINER, STATIC_TYPE, NEIGHBOUR = "module state", "container", "type", "neighbour"
 
-_ADDRESS = re.compile(r" at 0x([0-9a-f]+)")
-_SIZE = re.compile(r" of size (\d+) at ")
-_IN_MODULE = re.compile(r"\+0x([0-9a-f]+)\)")
-_CONTAINER_FILES = ("listobject.c", "dictobject.c", "setobject.c", "bytearrayobject.c")
-_NAMELESS = ("??", "<null>", "")
+_PLACE = re.compile(r"(?: of size (\d+))? at \w+ \(.*\+(0x\w+)\)$")
+_CONSTRUCTOR = re.compile(r"\.__(?:init|new)__$")
+_NO_PYTHON = PythonStack()
+
+
+class Circumstances(NamedTuple):
+    """What a run knows of a report beyond its text."""
+
+    python: Mapping[int, PythonStack] = {}
+    pair: RacedPair | None = None
+    unsuppressed: bool = False  # its process had lost its options, and so applied no rule
+
+    def calls(self, stack: Stack) -> list[PythonStack]:
+        """The native calls that led to it, the innermost first."""
+        return [one for token in stack.tokens if (one := self.python.get(token)) and one.call]
+
+    def python_of(self, stack: Stack) -> PythonStack:
+        """With the outermost call, since native code may have made the others for its own ends."""
+        listed = (self.python[token] for token in stack.tokens if token in self.python)
+        return (self.calls(stack) or [next(listed, _NO_PYTHON)])[-1]
+
+
+class Types:
+    """The project's native types. An iterator or a hidden view counts as what it was made from."""
+
+    def __init__(self, calls: Iterable[str] = (), pairs: Iterable[RacedPair] = ()) -> None:
+        wholes = {name.rpartition(".")[0]: "" for name in calls}
+        for shared in sorted({pair.shared for pair in pairs}, key=lambda one: (len(one), one)):
+            wholes |= dict.fromkeys(shared, shared[-1]) if shared else {}
+        self._names = {name: whole or name for name, whole in wholes.items()}
+        # An object knows its type by the module that defines it, which need not be the public one.
+        short = Counter(map(_short, wholes))
+        self._names |= {_short(n): self._names[n] for n in wholes if short[_short(n)] == 1}
+
+    def find(self, name: str) -> str:
+        return self._names.get(name) or self._names.get(_short(name), "")
+
+
+def _short(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+class Memory(NamedTuple):
+    sort: str
+    name: str = ""
+    is_guessed: bool = False  # only the methods that made the accesses suggest its type
+    spot: str = ""  # which global of that name, or which blocks of that function, in this build
+    size: int = 0  # of a global
+
+    @property
+    def key(self) -> str:
+        return f"{self.sort} {self.name}".strip()
 
 
 class Entry(NamedTuple):
@@ -30,92 +76,102 @@ class Entry(NamedTuple):
 
     name: str = ""  # in Python if `is_call`, and else the function's own
     is_call: bool = False
-    type: str = ""  # whose method it is
 
 
 class Face(NamedTuple):
-    memory: str
+    """One way in which a bug shows."""
+
+    memory: Memory
     entries: tuple[Entry, ...]
-    spot: str = ""  # which bytes of a global or which blocks, in this build
-    size: int = 0  # of a global
-    types: tuple[str, ...] = ()  # of the objects that it may be part of
+    functions: frozenset[str] = frozenset()  # the innermost of each access that people wrote
 
     @property
     def names(self) -> frozenset[str]:
         return frozenset(entry.name for entry in self.entries if entry.name)
 
 
-def face_of(
-    report: Report, python: Mapping[int, PythonStack], pair: RacedPair | None
-) -> Face | None:
+def face_of(report: Report, seen: Circumstances, types: Types) -> Face | None:
     """For a race. Exploring reports a crash only if it takes two threads, so that is one too."""
     is_race = report.tool == THREAD_SANITIZER and rule_type(report.kind) == "race"
-    if not (is_race or (pair and report.is_crash)):
+    if not ((is_race and report.accesses[1:]) or (seen.pair and report.is_crash)):
         return None
-    stacks = report.accesses
-    entries = tuple(_entry(stack, python_of(stack, python)) for stack in stacks)
-    if not any(entry.name for entry in entries):
-        return None
+    memory = memory_of(report, seen, types)
+    entries = tuple(_entry(stack, seen) for stack in report.accesses)
+    if memory.sort == CONTAINER and seen.pair:  # the destructor of a freed item is not at fault
+        entries = tuple(entry for entry in entries if entry.is_call) or entries
+    written = [frames[0] for frames in map(stacks.written_frames, report.accesses) if frames]
+    face = Face(memory, entries, frozenset(f"{one.unit} {label(one)}" for one in written))
+    return face if face.names or memory.sort in (GLOBAL, STATIC_TYPE, REGISTRY) else None
+
+
+def memory_of(report: Report, seen: Circumstances, types: Types) -> Memory:
+    pair, accesses = seen.pair, report.accesses
+    if tool := _registry(report):
+        return Memory(REGISTRY, tool)
     name, module = report.variable or ("", "")
-    if name not in _NAMELESS and unit_name(module) != INTERPRETER_UNIT:
-        size = _SIZE.search(report.memory)
-        return Face(GLOBAL + name, entries, _spot(report, module), int(size[1]) if size else 0)
-    if any(not e.name and _is_in_container(one) for e, one in zip(entries, stacks, strict=True)):
-        return Face(CONTAINER, entries)
-    # The change freed an item that the call had borrowed. That item's destructor is not at fault.
-    if pair and pair.changes_container and (calls := tuple(e for e in entries if e.is_call)):
-        return Face(CONTAINER, calls)
-    types = [*pair.shared] if pair else []
-    if not pair or pair.sharing == "object":
-        types += (entry.type for entry in entries if entry.type)
-    # An object's buffer comes from whichever of its methods last resized it.
-    allocation = next((one for one in report.stacks if one.role == "memory"), None)
-    if allocation and (frames := _native_part(allocation)) and not types:
-        path = " ".join(f"{label(frame)}:{frame.line}" for frame in frames)
-        return Face(BLOCK + label(telling_frame(allocation)), entries, path)
+    if name not in ("??", "<null>", "") and unit_name(module) != INTERPRETER_UNIT:
+        size, offset = found.groups("") if (found := _PLACE.search(report.memory)) else ("", "")
+        return Memory(GLOBAL, name, spot=f"{unit_name(module)}+{offset}", size=int(size or 0))
+    if any(map(stacks.readies_static_type, accesses)):
+        return Memory(STATIC_TYPE)
+    if pair and pair.meets_in_own_block:
+        return Memory(NEIGHBOUR)
+    if (pair and pair.changes_container) or any(_is_pythons_change(one, seen) for one in accesses):
+        return Memory(CONTAINER)
+    if holder := types.find(report.holder):
+        return Memory(OBJECT, holder)
     # If a race shows with no object in common, it is on none of the calls' own.
-    if pair and pair.sharing == "nothing":
-        return Face(MODULE_STATE, entries)
-    return Face(OBJECT, entries, types=tuple(dict.fromkeys(types)))
+    is_apart = pair is not None and pair.sharing == "nothing"
+    if not is_apart and (whole := _object_behind(report, seen, types)):
+        return whole
+    if report.allocation and (frames := stacks.written_frames(report.allocation)):
+        path = " ".join(f"{label(frame)}:{frame.line}" for frame in frames)
+        return Memory(BLOCK, label(stacks.telling_frame(report.allocation)), spot=path)
+    return Memory(MODULE_STATE if is_apart else OBJECT)
 
 
-def python_of(stack: Stack, python: Mapping[int, PythonStack]) -> PythonStack:
-    """With the outermost call, since native code may have made the others for its own ends."""
-    known = [python[token] for token in stack.tokens if token in python]
-    return next((one for one in reversed(known) if one.call), known[0] if known else _NO_PYTHON)
+def _object_behind(report: Report, seen: Circumstances, types: Types) -> Memory | None:
+    """Whose buffer, node or C++ part the memory is, if it lies in no object of the project's."""
+    shared = [types.find(name) or name for name in seen.pair.shared] if seen.pair else []
+    methods = []
+    for calls in map(seen.calls, report.accesses):
+        if seen.pair and seen.pair.sharing == "argument":  # each thread called its own object
+            calls = calls[:-1]
+        methods += [types.find(one.type) or one.type for one in calls if one.type][:1]
+    for maker in seen.calls(report.allocation)[:1] if report.allocation else ():
+        call = maker.call or ""
+        constructed = _CONSTRUCTOR.sub("", call)
+        if constructed != call or types.find(call):
+            return Memory(OBJECT, types.find(constructed) or constructed)
+        if (kind := types.find(maker.type) or maker.type) in (*shared, *methods):
+            return Memory(OBJECT, kind, is_guessed=not shared)
+    if likeliest := Counter([*sorted(methods), *shared[-1:]]).most_common(1):
+        return Memory(OBJECT, likeliest[0][0], is_guessed=not shared)
+    return Memory(OBJECT, report.holder) if "." in report.holder else None
 
 
-_NO_PYTHON = PythonStack()
+def _registry(report: Report) -> str:
+    """The binding tool that made both accesses, and one of them on its own account."""
+    tools = []
+    for stack in report.accesses:
+        frames, written = stacks.above_python(stack), stacks.written_frames(stack)
+        inner = frames[: frames.index(written[0])] if written else frames
+        if not inner:
+            return ""
+        for tool in KNOWN_CODE["registries"]:
+            tools += [tool] * stacks.passes_through(inner, known("registries", tool))
+    return min(tools, default="")
 
 
-def _above_python(stack: Stack) -> list[Frame]:
-    return list(takewhile(lambda frame: frame.function != EVALUATOR, own_frames(stack)))
-
-
-def _native_part(stack: Stack) -> list[Frame]:
-    frames = [
-        frame
-        for frame in _above_python(stack)
-        if frame.origin == "code"
-        and not serves_any_caller(frame)
-        and not is_interpreter_source(frame.file)
-    ]
-    return [frame for frame in frames if frame.line] or frames
-
-
-def _entry(stack: Stack, python: PythonStack) -> Entry:
-    if python.call:
-        return Entry(python.call, True, python.type)
-    frames = _native_part(stack)
+def _entry(stack: Stack, seen: Circumstances) -> Entry:
+    if call := seen.python_of(stack).call:
+        return Entry(call, True)
+    frames = stacks.written_frames(stack)
     return Entry(label(frames[-1])) if frames else Entry()
 
 
-def _is_in_container(stack: Stack) -> bool:
-    return any(base_name(frame.file) in _CONTAINER_FILES for frame in _above_python(stack))
-
-
-def _spot(report: Report, module: str) -> str:
-    start, offset = _ADDRESS.search(report.memory), _IN_MODULE.search(report.memory)
-    access = _ADDRESS.search(report.accesses[0].title)
-    inside = int(access[1], 16) - int(start[1], 16) if access and start else 0
-    return f"{unit_name(module)}+{offset[1] if offset else ''}+{inside}"
+def _is_pythons_change(stack: Stack, seen: Circumstances) -> bool:
+    """Whether Python code made the access, in a list or the like."""
+    files = (frame.file for frame in stacks.above_python(stack))
+    is_in_container = any(map(known("cpython", "container-files").search, files))
+    return is_in_container and not _entry(stack, seen).name

@@ -14,6 +14,7 @@ Status = Literal["new", "known", "unverified"]
 OwnerRole = Literal["project", "other", "dependency", "interpreter"]
 # The headings of docs/fixing.md.
 Remedy = Literal["critical-section", "atomic", "one-time-initialization", "strong-reference"]
+STATIC_TYPE_REASON = "its static type is readied at first use"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +67,13 @@ class Finding(Record):
     count: int
     tests: tuple[str, ...]
     repro: str
-    former_ids: tuple[str, ...] = ()  # what an earlier release called it, if not `id`
+    former_ids: tuple[str, ...] = ()  # what an earlier release's baseline calls it, if not `id`
     bug: str = ""
     tool: str = "ThreadSanitizer"
     owner: str = ""
     owner_role: OwnerRole = "other"
+    reason: str = ""  # for its owner, or for being unverified
+    leaked_bytes: int = 0  # in all its reports; the one that is shown has the most
     phases: tuple[str, ...] = ()
     uncertain: bool = False  # no test is known to have caused it, only `possible_tests`
     possible_tests: tuple[str, ...] = ()

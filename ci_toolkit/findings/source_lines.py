@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ci_toolkit.events import SourceLines, WrittenLine
 from ci_toolkit.findings.cython_lines import Quote, candidates, is_quoted, quote_behind
-from ci_toolkit.findings.identity import own_frames, telling_frame
+from ci_toolkit.findings.stacks import own_frames, telling_frame
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
 
 CONTEXT_LINES = 3

@@ -16,8 +16,7 @@ from ci_toolkit import __version__
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.environment.workspace import Workspace, stage
 from ci_toolkit.errors import InputError, ToolkitError
-from ci_toolkit.findings.late_rules import LateRules
-from ci_toolkit.findings.owners import Ownership
+from ci_toolkit.findings.judge import Judge
 from ci_toolkit.pipeline.building import prepare
 from ci_toolkit.pipeline.reporting import Reported, get_ready_to_save, save
 from ci_toolkit.progress import Progress
@@ -145,9 +144,8 @@ class Run:
                 writer,
                 self._observer,
                 secrets=inputs.secrets,
-                rules=LateRules(sanitizing.rules, environment.record.modules),
+                judge=Judge([record]),
                 source_roots=environment.source_roots,
-                blind_library=Ownership([record], (), None).blind_library,
                 # Tracebacks should name files as the project does, and not by a passing folder.
                 shown_as={f"{workspace.cwd}/": "", f"{environment.prefix}/": "<env>/"},
             )

@@ -66,6 +66,11 @@ class UnverifiedGroup(Record):
     reports: int
 
 
+class SetAside(Record):
+    reason: str
+    count: int
+
+
 class Retry(Record):
     cause: str
     test: str | None = None
@@ -113,6 +118,7 @@ class Document(Record):
     findings: tuple[Finding, ...] = ()
     explored: Exploration | None = None
     unverified: tuple[UnverifiedGroup, ...] = ()
+    set_aside: tuple[SetAside, ...] = ()  # the reports that are neither findings nor suppressed
     known_not_seen: tuple[NotSeen, ...] = ()
     suppressions: tuple[RuleHits, ...] = ()
     hits_complete: bool = True

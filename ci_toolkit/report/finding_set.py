@@ -1,21 +1,25 @@
 """One race, one finding: gathers reports in any order and gives the same result."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ci_toolkit.events import Exploration, PythonStack, RacedPair, SanitizerLog
-from ci_toolkit.findings.bugs import Faces, find_bugs
-from ci_toolkit.findings.identity import identify, identify_as_formerly, label, telling_frame
-from ci_toolkit.findings.ids_by_file import Named, Namesakes, Sites
+from ci_toolkit.findings.baseline import Baseline
+from ci_toolkit.findings.bugs import find_bugs
+from ci_toolkit.findings.former_ids import former_ids
+from ci_toolkit.findings.identity import functions, id_of
+from ci_toolkit.findings.ids_by_file import IdsByFile, Named, Sites
+from ci_toolkit.findings.judge import Judge, Ruling
 from ci_toolkit.findings.known_bugs import KnownBugs, touched
-from ci_toolkit.findings.memory import Face, face_of, python_of
+from ci_toolkit.findings.memory import Circumstances, Face, face_of
 from ci_toolkit.findings.model import Bug, Excerpt, Finding, Place, StackTrace, Status
-from ci_toolkit.findings.owners import ROLE_ORDER, Ownership
+from ci_toolkit.findings.owners import ROLE_ORDER
 from ci_toolkit.findings.source_lines import CONTEXT_LINES, shown_frames, source_key
+from ci_toolkit.findings.stacks import telling_frame
 from ci_toolkit.redaction import redact, secret_values
 from ci_toolkit.report.document import REPORT_FILE
 from ci_toolkit.report.exploring import preference, with_pair
@@ -53,9 +57,9 @@ class _Example(NamedTuple):
 
     rank: tuple[Any, ...]
     report: Report
-    python: Mapping[int, PythonStack]
+    seen: Circumstances
     face: Face | None
-    blind_library: str | None
+    ruling: Ruling
 
 
 @dataclass
@@ -64,9 +68,10 @@ class _Tally:
     on_top: set[str]
     locations: set[Frame]
     sightings: list[Sighting]
-    cut_off: int
     faces: set[Face]
-    former: set[tuple[str, Sites]]
+    cut_off: int
+    leaked_bytes: int
+    former: set[tuple[str, Sites]] = field(default_factory=set)
     count: int = 1
 
     @property
@@ -82,6 +87,7 @@ class _Tally:
         self.on_top &= other.on_top
         self.count += other.count
         self.cut_off += other.cut_off
+        self.leaked_bytes += other.leaked_bytes
         self.locations |= other.locations
         self.former |= other.former
         last = self.sightings[-1]  # all reports of one log share theirs
@@ -89,43 +95,54 @@ class _Tally:
 
 
 class FindingSet:
-    def __init__(self, ownership: Ownership) -> None:
+    def __init__(self, judge: Judge, earlier: Baseline | None) -> None:
+        """Findings keep the ids that they have in `earlier`."""
         self.left_out = 0  # reports beyond MAX_FINDINGS
+        self.hits: Counter[str] = Counter()  # by suppression rule
+        self.set_aside: Counter[str] = Counter()  # by reason
         self.shown_by = defaultdict[str, list[str]](list)  # findings by run, once finished
-        self._ownership = ownership
+        self.ids = IdsByFile(earlier.by_id if earlier else {}, judge.owners)
+        self.judge, self._has_earlier = judge, earlier is not None
         self._tallies: dict[tuple[str, Sites], _Tally] = {}
-        self._file_keys: dict[Frame, str] = {}
+        self._file_key = cache(lambda file: judge.owners.file_key(shown_file(file)))
         self._redact = partial(redact, secrets=secret_values())
-        self.places = Places(ownership, self._redact)
+        self.places = Places(judge.owners, self._redact)
 
     @property
     def examples(self) -> list[Report]:
         return [tally.example.report for tally in self._tallies.values()]
 
-    def add(self, report: Report, sighting: Sighting) -> None:
-        finding_id, telling = identify(report)
-        blind_library = self._ownership.blind_library(report)
-        on_top = {stack.frames[0].function for stack in report.accesses if stack.frames}
+    def add(self, report: Report, sighting: Sighting, seen: Circumstances) -> None:
+        ruling = self.judge.rule_on(report, seen)
+        if ruling.standing in ("suppressed", "set aside"):
+            (self.hits if ruling.standing == "suppressed" else self.set_aside)[ruling.reason] += 1
+            return
+        accesses, face = report.accesses, face_of(report, seen, self.judge.types)
+        telling = list(map(telling_frame, accesses))
         # The best report stands for all, and one that is verified makes the finding so.
-        python, pair = (event.python, event.pair) if (event := sighting.event) else ({}, None)
-        if pair and pair.sharing == "nothing":  # so it is that library's own state, and own locks
-            blind_library = blind_library or self._ownership.system_library(report)
-        lacks_python = sum(not python_of(one, python).frames for one in report.accesses)
-        source = preference(pair) if pair else ()  # a test's own threads come first
-        places = [frame or () for frame in telling]
-        rank = blind_library or "", not report.complete, source, lacks_python, places, report.lines
-        key = finding_id, self._sites(telling)
-        face = face_of(report, python, pair)
-        former_id, former_telling = identify_as_formerly(report)
+        rank = (
+            ruling.standing == "unverified",
+            not report.complete,
+            -report.leaked_bytes,
+            ROLE_ORDER.index(ruling.role),
+            not (seen.pair and seen.pair.meets_in_own_block),
+            preference(seen.pair) if seen.pair else (),  # a test's own threads come first
+            sum(not seen.python_of(stack).frames for stack in accesses),
+            [frame or () for frame in telling],
+            report.lines,
+        )
+        key = id_of(report, accesses, telling), self._sites(telling)
         tally = _Tally(
-            example=_Example(rank, report, python, face, blind_library),
-            on_top=on_top,
+            example=_Example(rank, report, seen, face, ruling),
+            on_top={stack.frames[0].function for stack in accesses if stack.frames},
             locations=set(filter(None, telling)),
             sightings=[sighting],
-            cut_off=int(not report.complete),
             faces={face} if face else set(),
-            former={(former_id, self._sites(former_telling))} - {key},
+            cut_off=int(not report.complete),
+            leaked_bytes=report.leaked_bytes,
         )
+        if self._has_earlier:
+            tally.former = {(one, self._sites(at)) for one, at in former_ids(report)} - {key}
         if key in self._tallies:
             self._tallies[key].absorb(tally)
         elif len(self._tallies) < MAX_FINDINGS:
@@ -134,21 +151,11 @@ class FindingSet:
             self.left_out += 1
 
     def _sites(self, telling: Sequence[Frame | None]) -> Sites:
-        sites = set()
-        for frame in telling:
-            if frame and frame.origin == "code" and frame.name and frame.line:
-                if frame not in self._file_keys:
-                    self._file_keys[frame] = self._ownership.file_key(shown_file(frame.file))
-                sites.add((frame.name, self._file_keys[frame]))
-        return tuple(sorted(sites))
+        own = (one for one in telling if one and one.origin == "code" and one.name and one.line)
+        return tuple(sorted({(frame.name, self._file_key(frame.file)) for frame in own}))
 
     def finish(
-        self,
-        namesakes: Namesakes,
-        known: KnownBugs | None,
-        source: SourceText,
-        rounds: int,
-        explored: Exploration | None,
+        self, known: KnownBugs | None, source: SourceText, rounds: int, explored: Exploration | None
     ) -> tuple[list[Bug], list[Finding]]:
         """What the user can fix comes first. `known` is of the baseline, if there is one."""
         variants: dict[str, dict[Sites, _Tally]] = {}
@@ -157,11 +164,11 @@ class FindingSet:
         findings, tallies = [], {}
         for shared, by_sites in variants.items():
             _absorb_vague(by_sites)
-            for sites, named in namesakes.name(shared, list(by_sites)).items():
+            for sites, named in self.ids.name(shared, list(by_sites)).items():
                 tally = tallies[named.id] = by_sites[sites]
                 for run_id in {one.run.record.id for one in tally.sightings if one.run}:
                     self.shown_by[run_id].append(named.id)
-                names = [named, *namesakes.recall(tally.former)]
+                names = [named, *self.ids.recall(tally.former)]
                 earlier = [one.id for one in names if one.in_earlier]
                 # Faces go by names alone, which a race in another file may share.
                 may_be_known = bool(earlier) or not named.is_elsewhere
@@ -169,16 +176,15 @@ class FindingSet:
                 finding = self._finding(names, tally, source, rounds, is_known=is_known)
                 findings.append(with_pair(finding, tally.pair, explored))
         findings.sort(key=_importance)
+        faces = {name: one.example.face for name, one in tallies.items() if one.example.face}
+        bugs = find_bugs(findings, faces)
+        bug_of = {finding: bug.id for bug in bugs for finding in bug.findings}
         for index, finding in enumerate(findings):
-            if index < MAX_TEXTS or not finding.stacks:
-                text = clipped(tallies[finding.id].example.report.text, MAX_TEXT_CHARACTERS)
-                findings[index] = finding.model_copy(update={"text": self._redact(text)})
-        faces = {
-            name: Faces(tally.example.face, tally.faces)
-            for name, tally in tallies.items()
-            if tally.example.face
-        }
-        return find_bugs(findings, faces)
+            has_text = index < MAX_TEXTS or not finding.stacks
+            text = tallies[finding.id].example.report.text if has_text else ""
+            text = self._redact(clipped(text, MAX_TEXT_CHARACTERS))
+            findings[index] = finding.model_copy(update={"bug": bug_of[finding.id], "text": text})
+        return bugs, findings
 
     def _finding(
         self,
@@ -190,8 +196,7 @@ class FindingSet:
         is_known: bool,
     ) -> Finding:
         """`names`: its id, and then those that an earlier release gave it."""
-        id, (_, report, python, _, blind_library) = names[0].id, tally.example
-        telling = identify(report)[1]
+        id, (_, report, seen, _, ruling) = names[0].id, tally.example
         events = [sighting.event for sighting in tally.sightings if sighting.event]
         tests = sorted({event.test for event in events if event.test and not event.uncertain})
         suspects = {test for event in events for test in (event.test, *event.other_tests) if test}
@@ -200,22 +205,20 @@ class FindingSet:
             {event.round for event in events if event.phase != "collection" and not event.pair}
         )
         status: Status = "known" if is_known else "new"
-        owner, role = self._ownership.owner_of_report(report)
-        if blind_library:
-            status, owner = "unverified", blind_library
-            role = self._ownership.role(owner)
         return Finding(
             id=id,
             kind=self._redact(report.kind),
-            status=status,
-            functions=tuple(map(label, telling)),
+            status="unverified" if ruling.standing == "unverified" else status,
+            functions=functions(report),
             count=tally.count,
             tests=tuple(tests),
             repro=repro_command(Path(REPORT_FILE), id) if events else "",
             former_ids=tuple(one.id for one in names if one.id != id),
             tool=report.tool,
-            owner=owner,
-            owner_role=role,
+            owner=ruling.owner,
+            owner_role=ruling.role,
+            reason=ruling.reason,
+            leaked_bytes=tally.leaked_bytes,
             phases=tuple(sorted({event.phase for event in events})),
             uncertain=bool(events) and all(event.uncertain for event in events),
             possible_tests=tuple(possible),
@@ -229,9 +232,7 @@ class FindingSet:
             touched=touched(tally.faces),
             memory=self._redact(readable_memory(report.memory)),
             variable=report.variable,
-            stacks=tuple(
-                self._trace(stack, source, python_of(stack, python)) for stack in report.stacks
-            ),
+            stacks=tuple(self._trace(one, source, seen.python_of(one)) for one in report.stacks),
         )
 
     def _locations(self, frames: set[Frame]) -> tuple[Place, ...]:

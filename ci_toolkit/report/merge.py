@@ -9,8 +9,9 @@ from ci_toolkit import __version__
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import EXPLORED_PREFIX, Problem
 from ci_toolkit.findings.baseline import Baseline
-from ci_toolkit.findings.ids_by_file import Namesakes
+from ci_toolkit.findings.judge import Judge
 from ci_toolkit.findings.known_bugs import KnownBugs
+from ci_toolkit.findings.memory import Types
 from ci_toolkit.findings.model import Finding, all_ids
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.findings.source_lines import collect_from_checkout
@@ -23,6 +24,7 @@ from ci_toolkit.report.document import (
     Document,
     Retry,
     RuleHits,
+    SetAside,
     ShardSummary,
     TestResult,
     UnverifiedGroup,
@@ -63,8 +65,8 @@ def build_report(
     with gather(paths) as inputs:
         given, unreadable = _load_runs(inputs)
         runs = _without_copies(given)
-        ownership = Ownership([run.record for run in runs], uninstrumented, checkout)
-        found = FindingSet(ownership)
+        judge = Judge([run.record for run in runs], uninstrumented, checkout, _types(runs))
+        found, ownership = FindingSet(judge, baseline or named_as), judge.owners
         intake = LogIntake(found)
         for run in runs:
             intake.read_run(run)
@@ -77,11 +79,9 @@ def build_report(
 
     source = _source_text(runs, found, ownership, checkout if inputs.logs else None)
     rounds = max((run.record.request.repeat for run in runs), default=1)
-    earlier = baseline or named_as
-    namesakes = Namesakes(earlier.by_id if earlier else {}, ownership)
     explored = exploring.merge([run.explored for run in runs if run.explored])
     known = KnownBugs(baseline) if baseline else None
-    bugs, findings = found.finish(namesakes, known, source, rounds, explored)
+    bugs, findings = found.finish(known, source, rounds, explored)
     still_showing = all_ids(findings) | (known.showing(findings) if known else set())
     tests = merge_tests(runs, findings)
     ran = {test.id for test in tests if test.outcome in ("passed", "failed", "xfailed")}
@@ -95,7 +95,7 @@ def build_report(
     environment = _environment(runs, ownership.matched_patterns)
     notes = [*_blind_spots(runs, environment, ownership), *_notes(runs, tests, own_slice)]
     notes += difference_notes(runs)
-    notes += [*_masked_spots(findings, intake.hits, runs, namesakes), *intake.notes]
+    notes += [*_masked_spots(findings, found, runs), *intake.notes]
     counting = _counting_failures(runs, tests)
     if excused := sum(test.is_failure and not test.only_findings for test in tests) - len(counting):
         notes.append(
@@ -127,7 +127,8 @@ def build_report(
         explored=explored,
         unverified=_unverified_groups(findings),
         known_not_seen=baseline.not_seen(still_showing, ran) if baseline else (),
-        suppressions=_rule_hits(runs, intake.hits),
+        suppressions=_rule_hits(runs, found.hits),
+        set_aside=tuple(SetAside(reason=r, count=n) for r, n in sorted(found.set_aside.items())),
         hits_complete=all(run.hits_complete for run in runs),
         skipped=_skip_reasons(tests),
         infrastructure_retries=tuple(
@@ -162,6 +163,11 @@ def _without_copies(runs: Sequence[Run]) -> list[Run]:
     for run in runs:
         distinct.setdefault((run.record.id, run.record.shard), run)
     return list(distinct.values())
+
+
+def _types(runs: Sequence[Run]) -> Types:
+    calls = (name for run in runs for name in (*run.calls.concurrent, *run.calls.not_concurrent))
+    return Types(calls, (log.pair for run in runs for log in run.logs.values() if log.pair))
 
 
 def _progress(run: Run) -> tuple[bool, bool]:
@@ -261,7 +267,7 @@ def _blind_spots(
 
 
 def _masked_spots(
-    findings: Sequence[Finding], hits: Counter[str], runs: Sequence[Run], namesakes: Namesakes
+    findings: Sequence[Finding], found: FindingSet, runs: Sequence[Run]
 ) -> Iterator[str]:
     """The runtime stops watching an address once it has raced, until the next test."""
     excused = (one for one in findings if one.status == "known" and rule_type(one.kind) == "race")
@@ -271,14 +277,14 @@ def _masked_spots(
             f"same test: {listed(tests, limit=_MOST_TESTS_NAMED)}."
         )
     own = {rule.rule for run in runs for rule in run.record.suppressions if not rule.shipped}
-    if rules := sorted(rule for rule in own if hits[rule] and rule.startswith("race")):
+    if rules := sorted(rule for rule in own if found.hits[rule] and rule.startswith("race")):
         yield (
             "A suppressed race also hides any later one on the same memory in the same test, "
             f"so the tests that hit {listed(rules)} were not fully checked."
         )
-    if namesakes.undecided:
+    if found.ids.undecided:
         yield (
-            f"The baseline gives no `locations` for {listed(sorted(namesakes.undecided))}, so the "
+            f"The baseline gives no `locations` for {listed(sorted(found.ids.undecided))}, so the "
             "races in all files that have a function of that name count as known."
         )
 

@@ -31,6 +31,7 @@ class Run:
     written: list[dict[str, dict[int, events.WrittenLine]]] = field(default_factory=list)
     hits: Counter[str] = field(default_factory=Counter)
     hits_complete: bool = True
+    set_aside: Counter[str] = field(default_factory=Counter)
     problems: list[events.Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -111,6 +112,8 @@ def _apply(run: Run, event: events.Event) -> None:
         case events.SuppressionHits():
             run.hits.update(event.hits)
             run.hits_complete &= event.complete
+        case events.SetAside():
+            run.set_aside.update(event.counts)
         case events.Problem():
             run.problems.append(event)
         case events.Note():

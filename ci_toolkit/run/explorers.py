@@ -13,6 +13,7 @@ from ci_toolkit.agent.messages import Batch, Mode, Outcome, Surveyed, Tried, is_
 from ci_toolkit.environment.model import CANARY_MODULE
 from ci_toolkit.explore.lab import CHECKING, Answer, Request, request
 from ci_toolkit.explore.source import Source
+from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.run import postmortem
 from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
@@ -114,14 +115,16 @@ class _Explorer:
     def _answer(self, outcome: Outcome) -> Answer:
         if "log" not in outcome:
             return Answer(outcome)
-        parsed, shown = parse_text(outcome["log"]), []
+        parsed, context = parse_text(outcome["log"]), self._context
         self.hits += Counter(parsed.hits) - self._inherited_hits
+        seen, ruled = Circumstances(context.python_stacks.of(parsed.reports)), []
         for report in parsed.reports:
-            if rule := self._context.recorder.rules.hiding(report, unsuppressed=False):
-                self.hits[rule.rule] += 1
-            elif report.complete or report.is_crash:
-                shown.append(report)
-        return Answer(outcome, shown, self._context.python_stacks.of(shown))
+            ruling = context.recorder.judge.rule_on(report, seen)
+            if ruling.standing == "suppressed":
+                self.hits[ruling.reason] += 1
+            else:
+                ruled.append((report, ruling))
+        return Answer(outcome, ruled, seen.python)
 
     def close(self) -> None:
         if self._child:
@@ -157,6 +160,7 @@ class Explorers:
         self._explorers = [_Explorer(context, start) for _ in range(count)]
         self._queue: asyncio.PriorityQueue[_Waiting] = asyncio.PriorityQueue()
         self._numbers = itertools.count()
+        self.set_aside: Counter[str] = Counter()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def open(self) -> Surveyed:
@@ -215,3 +219,5 @@ class Explorers:
             explorer.close()
         if hits := sum((explorer.hits for explorer in self._explorers), Counter[str]()):
             self._context.recorder.emit(events.SuppressionHits(hits=dict(hits)))
+        if self.set_aside:
+            self._context.recorder.emit(events.SetAside(counts=self.set_aside))

@@ -11,6 +11,7 @@ from ci_toolkit.explore.exploration import Exploration, Settings
 from ci_toolkit.explore.lab import Lab
 from ci_toolkit.explore.lessons import Lessons
 from ci_toolkit.explore.search import Race
+from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
@@ -19,7 +20,6 @@ from ci_toolkit.run.model import Case, Result, WorkerLost
 from ci_toolkit.run.native_calls import lines_in
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.base import Suite
-from ci_toolkit.sanitizer.parser import parse_text
 from ci_toolkit.wording import counted
 
 SURVEY_PART = 0.5  # of the budget, at most
@@ -149,10 +149,8 @@ class Exploring:
 
     def race(self, case: CaseName, race: Race, pair: events.RacedPair) -> None:
         text = "".join(f"{_RULE}{report.as_log}\n{_RULE}" for report in race.reports)
-        blame = Blame((str(case),), pair=pair)
-        self._recorder.sanitizer_log(
-            text, parse_text(text), blame, "", race.python, unsuppressed=False
-        )
+        seen = Circumstances(race.python, pair)
+        self._recorder.sanitizer_log(text, race.reports, Blame((str(case),)), "", seen)
 
     def finished(self, case: CaseName, pairs: int, mishaps: Sequence[events.Incident]) -> None:
         result = Result("passed", message=counted(pairs, "pair"), threaded=True)

@@ -2,21 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from ci_toolkit import events
 from ci_toolkit.findings.identity import finding_id, functions
-from ci_toolkit.findings.late_rules import LateRules
+from ci_toolkit.findings.judge import Judge
+from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.findings.source_lines import collect_source_lines
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Result
 from ci_toolkit.run.output import clip
 from ci_toolkit.runfolder import LOGS_FOLDER, RunWriter
-from ci_toolkit.sanitizer.model import ParsedLog, Report
+from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.readable import readable_names
 from ci_toolkit.textfile import storable
 
@@ -66,7 +67,6 @@ class Blame:
     phase: Literal["collection", "test", "exit"] = "test"
     round: int = 1
     uncertain: bool = False
-    pair: events.RacedPair | None = None  # the calls that exploring made
 
 
 class Recorder:
@@ -76,16 +76,13 @@ class Recorder:
         observer: RunObserver,
         *,
         secrets: list[str],
-        rules: LateRules | None = None,
+        judge: Judge | None = None,
         source_roots: Mapping[str, Path] | None = None,
         shown_as: Mapping[str, str] | None = None,
-        blind_library: Callable[[Report], str | None] = lambda _: None,
     ) -> None:
-        """`blind_library`: the report's rule for what is unverified, so that progress agrees."""
-        self.blind_library = blind_library
         self.observer = observer
         self.secrets = secrets
-        self.rules = rules or LateRules((), ())
+        self.judge = judge or Judge()
         self.logs = writer.logs
         self.seconds: dict[str, float] = {}
         self.failures = 0
@@ -172,17 +169,10 @@ class Recorder:
         return f"{LOGS_FOLDER}/{name}"
 
     def sanitizer_log(
-        self,
-        text: str,
-        parsed: ParsedLog,
-        blame: Blame,
-        worker: str,
-        python: Mapping[int, events.PythonStack],
-        *,
-        unsuppressed: bool,
+        self, text: str, reports: Sequence[Report], blame: Blame, worker: str, seen: Circumstances
     ) -> None:
         self._log_count += 1
-        self.calls_named.update(stack.call for stack in python.values() if stack.call)
+        self.calls_named.update(stack.call for stack in seen.python.values() if stack.call)
         tests = tuple(map(self.public_id, blame.tests))
         self.emit(
             events.SanitizerLog(
@@ -193,23 +183,21 @@ class Recorder:
                 round=blame.round,
                 worker=worker,
                 uncertain=blame.uncertain or len(tests) > 1,
-                unsuppressed=unsuppressed,
-                python={token: self._clean_stack(stack) for token, stack in python.items()},
-                pair=blame.pair,
+                unsuppressed=seen.unsuppressed,
+                python={token: self._clean_stack(one) for token, one in seen.python.items()},
+                pair=seen.pair,
             )
         )
-        source = collect_source_lines(parsed.reports, self._source_roots)
+        source = collect_source_lines(reports, self._source_roots)
         if source.files or source.written:
             masked = {
                 path: {number: redact(line, self.secrets) for number, line in lines.items()}
                 for path, lines in source.files.items()
             }
             self.emit(events.SourceLines(files=masked, written=source.written))
-        for report in parsed.reports:
+        for report in reports:
             name = finding_id(report)
-            if name in self._findings or self.rules.hiding(report, unsuppressed=unsuppressed):
-                continue
-            if self.blind_library(report):  # the report gives these one line for each library
+            if name in self._findings or self.judge.rule_on(report, seen).standing != "finding":
                 continue
             self._findings.add(name)
             names = readable_names([*functions(report), *(f.function for f in report.frames)])

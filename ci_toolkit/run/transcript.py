@@ -5,6 +5,7 @@ from collections import Counter
 
 from ci_toolkit import events
 from ci_toolkit.environment.child_hook import BARE_PREFIX
+from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.output import Output
 from ci_toolkit.run.recorder import Blame
@@ -24,7 +25,7 @@ class Transcript:
         self.blame = blame or Blame()  # for whatever is reported now
         self.blame_by_prefix: dict[str, Blame] = {}  # for the processes that earlier tests started
         self.reports: list[Report] = []
-        self.has_reported = False  # anything but what is suppressed or unverified
+        self.has_reported = False  # a finding, or a fatal error
         self.inherited_hits: Counter[str] = Counter()
         self.own_hits: Counter[str] = Counter()
         self.fatal_errors: list[str] = []
@@ -61,20 +62,18 @@ class Transcript:
 
     def _record(self, text: str, parsed: ParsedLog, blame: Blame, *, unsuppressed: bool) -> None:
         self.fatal_errors += parsed.fatal_errors
-        recorder = self._recorder
-        rules = [recorder.rules.hiding(one, unsuppressed=unsuppressed) for one in parsed.reports]
-        if all(rules) and not parsed.fatal_errors:
-            self._other_hits.update(rule.rule for rule in rules if rule)
+        seen = Circumstances(self._python_stacks.of(parsed.reports), unsuppressed=unsuppressed)
+        rulings = [self._recorder.judge.rule_on(one, seen) for one in parsed.reports]
+        ruled = zip(parsed.reports, rulings, strict=True)
+        shown = [one for one, ruling in ruled if ruling.standing != "suppressed"]
+        if not (shown or parsed.fatal_errors):
+            self._other_hits.update(ruling.reason for ruling in rulings)
             return
-        shown = [one for one, rule in zip(parsed.reports, rules, strict=True) if not rule]
-        if parsed.fatal_errors or not all(map(recorder.blind_library, shown)):
+        if parsed.fatal_errors or any(ruling.standing == "finding" for ruling in rulings):
             self.has_reported = True
         self.reports += shown[:100] + [one for one in shown[100:] if one.is_crash]
-        if self._records:  # the report applies the rules again, and counts those hits
-            python = self._python_stacks.of(shown)
-            recorder.sanitizer_log(
-                text, parsed, blame, self.name, python, unsuppressed=unsuppressed
-            )
+        if self._records:  # the report asks the judge again, and counts what is no finding
+            self._recorder.sanitizer_log(text, shown, blame, self.name, seen)
 
     def add_output(self, data: bytes) -> None:
         self._output.add(data)

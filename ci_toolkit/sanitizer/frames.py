@@ -4,6 +4,7 @@ import html
 import re
 from functools import lru_cache
 
+from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.model import Frame, Origin
 from ci_toolkit.sanitizer.names import (
     INTERPRETER_UNIT,
@@ -30,17 +31,7 @@ _RUNTIME_FILE = re.compile(
     r"(?:interceptors|interface|rtl|new_delete|malloc|common|allocator|mman|handlers)[\w.]*$"
 )
 _RUNTIME_FUNCTION = re.compile(r"__(?:[talm]san|ubsan|sanitizer|_?interceptor)(?:_|::)")
-# clang links its runtime into the program, where only the name gives an interceptor away.
-_INTERCEPTOR = re.compile(
-    r"operator (?:new|delete)(?:\[\])?|(?:pthread|sem|epoll|__cxa_guard|__isoc\d\d)_\w+"
-    r"|(?:m|c|re|v|pv|aligned_)alloc|reallocarray|c?free|(?:posix_)?memalign|m(?:un)?map(?:64)?"
-    r"|mem(?:cpy|move|set|r?chr|cmp|mem)|b(?:cmp|zero|copy)|qsort(?:_r)?|bsearch"
-    r"|(?:str|wcs)(?:n?(?:len|cpy|cat|cmp|casecmp|dup)|r?chr|chrnul|str|c?spn|pbrk|tok|error|xfrm)"
-    r"|p?(?:read|write)v?(?:64)?|f?(?:open|close)(?:64)?|f(?:read|write|flush|puts|gets)|puts"
-    r"|v?(?:s|sn|f|as)?printf|v?[sf]?scanf|pipe2?|dup[23]?|socket(?:pair)?|accept4?|connect"
-    r"|(?:send|recv)(?:to|from|msg)?|[fl]?stat(?:64)?|p?poll|(?:local|gm|mk|c|asc)?time(?:_r)?"
-    r"|(?:u|nano)?sleep|signal|sigaction|raise|kill|abort|fork|dl(?:open|close)|setlocale"
-)
+_INTERCEPTOR = known("runtime", "interceptors")
 _SYSTEM_UNIT = re.compile(
     r"(?:lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|unwind|atomic)"
     r"(?:[-.][\d.]+)?|ld(?:-[\w.-]+)?|linux-vdso|\[vdso\]|libsystem_\w+|libdyld)"

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 THREAD_SANITIZER = "ThreadSanitizer"
+UB_SANITIZER = "UndefinedBehaviorSanitizer"
+# A block was freed in another way than it was allocated.
+MISMATCH_KINDS = ("alloc-dealloc-mismatch", "new-delete-type-mismatch")
 CRASH_KINDS = frozenset(
     {"SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP", "stack-overflow", "UNKNOWN SIGNAL"}
 )
@@ -49,6 +52,8 @@ class Report:
     memory: str = ""  # the runtime's sentence on what was accessed
     variable: tuple[str, str] | None = None  # a global's name and module
     with_tokens: tuple[str, ...] = ()  # all its lines, if `lines` are not
+    holder: str = ""  # the type of the Python object that was accessed, in a run's own logs
+    leaked_bytes: int = 0
 
     @property
     def is_crash(self) -> bool:
@@ -57,6 +62,10 @@ class Report:
     @property
     def accesses(self) -> list[Stack]:
         return [stack for stack in self.stacks if stack.role == "access"]
+
+    @property
+    def allocation(self) -> Stack | None:
+        return next((stack for stack in self.stacks if stack.role == "memory"), None)
 
     @property
     def frames(self) -> Iterator[Frame]:

@@ -3,10 +3,7 @@
 import re
 from functools import lru_cache
 
-from ci_toolkit.textfile import read_data
-
 INTERPRETER_UNIT = "python"
-KNOWN_CODE = read_data(__file__, "known_code.toml")
 
 _INTERPRETER = re.compile(r"(?:lib)?python(?:\d[\d.]*[tdm]*)?(?:-dbg|-nogil|\.exe)?", re.IGNORECASE)
 _LIBRARY_SUFFIX = re.compile(

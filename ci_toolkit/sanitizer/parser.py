@@ -14,7 +14,14 @@ from ci_toolkit.sanitizer.headings import (
     is_heading,
     may_hold_heading,
 )
-from ci_toolkit.sanitizer.model import CRASH_KINDS, THREAD_SANITIZER, Frame, ParsedLog, Report
+from ci_toolkit.sanitizer.model import (
+    CRASH_KINDS,
+    THREAD_SANITIZER,
+    UB_SANITIZER,
+    Frame,
+    ParsedLog,
+    Report,
+)
 from ci_toolkit.sanitizer.report_builder import (
     LEAK_SANITIZER,
     MAX_FRAMES,
@@ -26,7 +33,6 @@ from ci_toolkit.sanitizer.report_builder import (
 
 MAX_LINE_CHARACTERS = 32_768
 MAX_FATAL_ERRORS = 20
-UB_SANITIZER = "UndefinedBehaviorSanitizer"
 
 _MAX_OPEN_REPORTS = 32
 _LINES_REMEMBERED = 1_000
@@ -40,7 +46,6 @@ _SECOND_ACCESS = re.compile(r"Previous (?:atomic )?(?:write|read) of size \d+ at
 _RECASED = re.compile(r"sanitizer: (?:data race|heap-|lock-order|detected memory)")
 # Progress marks and quoting signs that no space parts from a file's name.
 _BEFORE_PLACE = re.compile(r"^[>|]*(?:\.+(?![./]))?")
-_VALUES = re.compile(r" ?\(aka '[^']*'\)|'[^']*'|(?<!\w)-?(?:0x[0-9a-f]+|\d[\d.e+]*)")
 _HIT = re.compile(
     r"(?<!\d)(\d{1,18}) ((?:race|race_top|mutex|thread|signal|called_from_lib|deadlock):.*)"
 )
@@ -179,7 +184,7 @@ class LogParser:
         end = found.end() - len(": runtime error: ")
         place = _BEFORE_PLACE.sub("", line[:end].rsplit(None, 1)[-1])
         start = end - len(place)
-        kind = _VALUES.sub(_placeholder, line[found.end() :][:300].partition(": ")[0]).strip()
+        kind = line[found.end() :][:300].partition(": ")[0].strip()
         builder = ReportBuilder(UB_SANITIZER, kind, line[start:], line[:start], self._known)
         self._begin(builder).fallback = parse_frame(place) or make_frame("", *split_position(place))
 
@@ -274,10 +279,6 @@ def _same_job(one: str, other: str) -> bool:
     # Text without a line end of its own, such as pytest's dots, can follow a prefix.
     one, other = _job(one), _job(other)
     return one.startswith(other) or other.startswith(one)
-
-
-def _placeholder(found: re.Match[str]) -> str:
-    return "" if "(aka" in found[0] else "T" if found[0].startswith("'") else "N"
 
 
 def _summary_frame(text: str) -> Frame:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from ci_toolkit.sanitizer.frames import parse_frame, parse_trimmed_frame
 from ci_toolkit.sanitizer.headings import is_heading
-from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report, Role, Stack
+from ci_toolkit.sanitizer.model import MISMATCH_KINDS, THREAD_SANITIZER, Frame, Report, Role, Stack
 from ci_toolkit.sanitizer.tokens import lines_without_tokens, token_frame, without_tokens
 
 MAX_FRAMES = 256  # of one stack
@@ -33,6 +33,7 @@ _TITLES: tuple[tuple[str, Role | None], ...] = (
     (r"Previous (?:atomic )?(?:write|read) of size \d+ (?:at|by) ", "access"),
     (r"Thread T\d+ .{0,200}?created (?:by |at:)", "thread"),
     (r"Location is (?:global|stack of|TLS of) ", None),
+    (r"Location is inside a Python object of type '", None),  # from holders.c
     (r"Location is .{1,200}(?:allocated|created|destroyed) by ", "memory"),
     (r"Modifying access of ", "access"),
     (r"Read-only access of ", "access"),
@@ -59,6 +60,7 @@ _TITLES: tuple[tuple[str, Role | None], ...] = (
 _TITLE = re.compile("|".join(f"{pattern}()" for pattern, _ in _TITLES))
 _FRAME_START = re.compile(r"#(\d{1,6})[ \t]+(?![ \t]|\d+\.\d+ )(0x[0-9a-f]{1,16} +(?:in )?)?")
 _GLOBAL = re.compile(r"Location is global '(.*)' (?:of size \d+ )?at \w+ \((.*)\+0x\w+\)")
+_HOLDER = re.compile(r"Location is inside a Python object of type '(.*)'")
 _NOT_RESTORED = "[failed to restore the stack]"
 
 
@@ -163,6 +165,8 @@ class ReportBuilder:
             self._memory = title[:_MEMORY_CHARACTERS]
             if role is None:
                 self.lines.append(title)
+        if role == "memory" and self.kind in MISMATCH_KINDS:  # the other half of the fault
+            role = "access"
         if role is not None and self._open(role, title.rstrip(":")):
             self.lines.append(title)
 
@@ -246,6 +250,7 @@ class ReportBuilder:
         if not stacks:
             self.lines[1:1] = self._unparsed
         variable = _GLOBAL.match(self._memory) if self.tool == THREAD_SANITIZER else None
+        holder = _HOLDER.match(self._memory)
         report = Report(
             self.tool,
             self.kind,
@@ -256,6 +261,7 @@ class ReportBuilder:
             self._memory.rstrip(":"),
             (variable[1], variable[2]) if variable else None,
             with_tokens,
+            holder[1] if holder else "",
         )
         return [report]
 
@@ -268,4 +274,6 @@ class ReportBuilder:
             for number, frame in enumerate(stack.frames)
         )
         lines = (self.lines[0], f"{stack.title}:", *frames)
-        return Report(self.tool, kind, (stack,), lines, self.pid, complete)
+        size = re.search(r"leak of (\d{1,20}) byte", stack.title)
+        leaked = int(size[1]) if size else 0
+        return Report(self.tool, kind, (stack,), lines, self.pid, complete, leaked_bytes=leaked)

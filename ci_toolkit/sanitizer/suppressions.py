@@ -8,8 +8,8 @@ from pathlib import Path
 from ci_toolkit.conventions import SOURCE_ROOT
 from ci_toolkit.errors import InputError, nearest
 from ci_toolkit.records import RuleRecord
+from ci_toolkit.sanitizer.known_code import KNOWN_CODE
 from ci_toolkit.sanitizer.matching import template_matches
-from ci_toolkit.sanitizer.names import KNOWN_CODE
 from ci_toolkit.textfile import read_text
 
 RULE_TYPES = ("race", "race_top", "mutex", "thread", "signal", "deadlock", "called_from_lib")
@@ -23,8 +23,8 @@ _SECOND_RULE = re.compile(rf"[\s,;](?:{'|'.join(RULE_TYPES)})\s*:(?!:)", re.IGNO
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u2060")) | {0xA0: " "}
 _QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
 _INTERPRETER_FRAMES = (
-    *KNOWN_CODE["interpreter-frames"],
-    *(f"{SOURCE_ROOT}/cpython/{file}" for file in KNOWN_CODE["interpreter-sources"]),
+    *KNOWN_CODE["cpython"]["usual-frames"],
+    *(f"{SOURCE_ROOT}/cpython/{file}" for file in KNOWN_CODE["cpython"]["usual-sources"]),
 )
 
 

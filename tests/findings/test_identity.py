@@ -161,7 +161,8 @@ def test_an_id_that_was_corrected_still_serves_baselines_and_repro(tmp_path, old
     assert now.known_not_seen == ()
     assert old_id not in {finding.id for finding in now.findings}
     assert old_id in ids_shown(now)
-    subjects = chosen_subjects(build_report([run]), old_id)
+    assert old_id not in ids_shown(build_report([run]))
+    subjects = chosen_subjects(build_report([run], named_as=baseline), old_id)
     assert [subject.tests for subject in subjects] == [("old",)] * len(CORRECTED[old_id])
 
 

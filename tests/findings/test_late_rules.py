@@ -26,7 +26,11 @@ def stack(text):
     ("rule", "one", "other", "hidden"),
     [
         ("race_top:sock_close", "sock_close", "sock_recv", True),
-        ("race_top:sock_close", "sock_close +shut", "+peek", True),
+        ("race_top:sock_close", "sock_close +shut", "+peek", False),
+        ("race_top:PyThreadState_Next", "PyThreadState_Next +walk", "add_threadstate", False),
+        ("race_top:add_threadstate", "PyThreadState_Next +walk", "add_threadstate", False),
+        ("race_top:add_threadstate", "PyThreadState_Next all_frames", "add_threadstate", True),
+        ("race_top:get_item_ref", "get_item_ref PyList_GetItemRef +peek", "list_resize", True),
         ("race_top:sock_close", "+sock_close", "+sock_close", False),
         ("race_top:sock_close", "+ws_sock_close", "sock_recv", False),
         ("race:list_ass_slice", "move list_ass_slice", "list_get", True),

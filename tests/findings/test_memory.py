@@ -1,7 +1,7 @@
 import pytest
 
 from ci_toolkit.events import PythonStack, RacedPair
-from ci_toolkit.findings.memory import CONTAINER, OBJECT, face_of
+from ci_toolkit.findings.memory import CONTAINER, OBJECT, Circumstances, Types, face_of
 from ci_toolkit.sanitizer.parser import parse_text
 
 TOKEN = 0x100000000010
@@ -31,5 +31,5 @@ def test_a_borrowed_item_that_is_freed_is_the_containers_bug(other, memory, name
     (report,) = parse_text(FREED_WHILE_READ).reports
     calls, changes = ("shop.total", other), other.startswith("list.")
     pair = RacedPair(calls=calls, sharing="argument", changes_container=changes)
-    face = face_of(report, {TOKEN: PythonStack(call="shop.total")}, pair)
-    assert (face.memory, face.names) == (memory, names)
+    face = face_of(report, Circumstances({TOKEN: PythonStack(call="shop.total")}, pair), Types())
+    assert (face.memory.sort, face.names) == (memory, names)

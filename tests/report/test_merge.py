@@ -149,21 +149,6 @@ def test_only_the_earlier_access_can_be_an_objects_creation(tmp_path):
     assert build_report([write_run(tmp_path, {"a": text})]).findings[0].status == "new"
 
 
-@pytest.mark.parametrize(
-    ("sharing", "accesses", "status"),
-    [("nothing", 2, "unverified"), ("nothing", 1, "new"), ("object", 2, "new")],
-)
-def test_explored_calls_that_meet_in_a_system_library(tmp_path, sharing, accesses, status):
-    inside = "recycle <null> (libsystem.so.2+0x1)"
-    (tmp_path / "logs").mkdir()
-    text = re.sub(r"(?<=#0 )\w+_total.*", inside, log("race"), count=accesses)
-    (tmp_path / "logs/pair.log").write_text(text)
-    pair = events.RacedPair(calls=("shop.draw", "shop.draw"), sharing=sharing)
-    raced = events.SanitizerLog(path="logs/pair.log", test="a", pair=pair)
-    (finding,) = build_report([write_run(tmp_path, {"a": ""}, extra=[raced])]).findings
-    assert finding.status == status
-
-
 def test_a_lost_stack_is_no_excuse(tmp_path):
     lines = log("race").splitlines()
     start = next(n for n, line in enumerate(lines) if "Previous" in line) + 1

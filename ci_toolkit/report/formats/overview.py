@@ -7,8 +7,8 @@ from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 
-from ci_toolkit.findings.identity import is_toolbox
 from ci_toolkit.findings.model import Finding, Place, StackTrace
+from ci_toolkit.findings.stacks import is_toolbox
 from ci_toolkit.report.document import Document, TestResult
 from ci_toolkit.sanitizer.readable import LAMBDA
 from ci_toolkit.wording import counted, listed
@@ -112,6 +112,8 @@ def python_rows(stack: StackTrace, limit: int) -> list[Row]:
 
 def finding_facts(finding: Finding) -> list[str]:
     facts = [counted(finding.count, "report")]
+    if finding.leaked_bytes:
+        facts.append(f"{finding.leaked_bytes:,} bytes in all")
     if finding.frequency:
         facts.append(f"in {finding.frequency} rounds")
     if finding.cut_off:
@@ -256,6 +258,10 @@ def _finding_sections(document: Document) -> Iterator[Section]:
         ],
         "The sanitizer cannot see how code that is not instrumented synchronises, "
         "so these may be false. They do not fail the run.",
+    )
+    yield Section(
+        "Reports that were set aside",
+        [Row(counted(one.count, "report"), one.reason) for one in document.set_aside],
     )
     yield Section(
         "Known findings that were not seen, although their tests ran",

@@ -7,6 +7,7 @@ import zlib
 from typing import Any
 from urllib.parse import quote
 
+from ci_toolkit.findings.identity import general_kind
 from ci_toolkit.findings.model import Bug, Finding, Place, StackTrace
 from ci_toolkit.report.document import Document
 from ci_toolkit.report.formats import overview
@@ -84,7 +85,7 @@ def _message(text: str) -> Json:
 
 
 def _rule_id(finding: Finding) -> str:
-    kind = re.sub(r"[^a-z0-9]+", "-", finding.kind.lower()).strip("-")
+    kind = re.sub(r"[^a-z0-9]+", "-", general_kind(finding.tool, finding.kind).lower()).strip("-")
     return f"{finding.tool}/{kind or 'unknown'}"
 
 

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Sequence
 
 from ci_toolkit import events
+from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.run import postmortem
 from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
@@ -162,7 +163,9 @@ class _BazelWorker(Worker):
             if parsed.reports or parsed.fatal_errors:
                 text = "\n".join([*(one.text for one in parsed.reports), *parsed.fatal_errors])
                 blame = Blame((target.label,), round=self._seat.round)
-                recorder.sanitizer_log(text, parsed, blame, self._seat.name, {}, unsuppressed=False)
+                recorder.sanitizer_log(
+                    text, parsed.reports, blame, self._seat.name, Circumstances()
+                )
             complete = target.outcome == "passed"
             if parsed.hits or not complete:
                 recorder.emit(events.SuppressionHits(hits=parsed.hits, complete=complete))
