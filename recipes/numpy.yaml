@@ -33,12 +33,18 @@ options:
             - -Ddisable-intel-sort=true
       "on": {}
   blas:
-    about: NumPy's bundled routines are instrumented. The system's OpenBLAS is faster, and is not.
+    about: >-
+      NumPy's bundled routines are instrumented. `instrumented` builds OpenBLAS and checks that too.
+      `openblas` is the system's, which is the fastest and is not checked.
     default: bundled
     values:
       bundled:
         config-settings:
           setup-args: [-Dblas=none, -Dlapack=none]
+      instrumented:
+        needs: [openblas]
+        config-settings:
+          setup-args: [-Dblas=openblas, -Dlapack=none] # numpy.linalg keeps its bundled LAPACK
       openblas:
         apt: libopenblas-dev
         config-settings:

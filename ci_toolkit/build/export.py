@@ -4,7 +4,7 @@ import gzip
 import html
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -30,10 +30,12 @@ class Exported:
     wheels: tuple[Path, ...]
 
 
-def _write_tarball(interpreter: Installation, tarball: Path) -> None:
+def _write_tarball(interpreter: Installation, libraries: Iterable[Entry], tarball: Path) -> None:
     with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
         copy = Installation(Path(scratch, TARBALL_PREFIX), interpreter.series)
         link_tree(interpreter.prefix, copy.prefix)
+        for library in libraries:  # the wheels find them through the interpreter's RPATH
+            link_tree(library.tree, copy.prefix)
         copy.noop_python.unlink(missing_ok=True)  # it detects nothing, and could be mistaken
         # Bazel's rules look for the headers under the name that a build with the GIL has.
         copy.include.with_name(f"python{copy.series}").symlink_to(copy.include.name)
@@ -71,9 +73,9 @@ def _write_index(wheels: Iterable[Path], index: Path) -> tuple[Path, ...]:
     return tuple(copies)
 
 
-def write(folder: Path, interpreter: Installation, entries: Iterable[Entry]) -> Exported:
+def write(folder: Path, interpreter: Installation, entries: Sequence[Entry]) -> Exported:
     tarball = folder / TARBALL
-    _write_tarball(interpreter, tarball)
+    _write_tarball(interpreter, (entry for entry in entries if not entry.wheels.is_dir()), tarball)
     sha256 = file_digest(tarball)
     (folder / f"{TARBALL}.sha256").write_text(f"{sha256}  {TARBALL}\n")
     wheels = [wheel for entry in entries for wheel in sorted(entry.wheels.glob("*.whl"))]

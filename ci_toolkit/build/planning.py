@@ -21,7 +21,7 @@ from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
-from ci_toolkit.recipe.choices import chosen_patches, chosen_values, configured, option_choices
+from ci_toolkit.recipe.choices import chosen_patches, configured, option_choices
 from ci_toolkit.recipe.cibuildwheel import release_packages, release_variables
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.metadata import Metadata
@@ -158,7 +158,7 @@ class Planner:
         self._sources[INTERPRETER, version] = source, Metadata()
         recipe = self._prepared(recipe, version)
         wanted = Wanted(INTERPRETER, "recipe", self._key_inputs(recipe, version, source, ()))
-        options = chosen_values(recipe, self._choices)
+        options = recipe.chosen_values(self._choices)
         return Step(recipe, "interpreter", version, wanted, source, options=options)
 
     def _key_inputs(
@@ -230,7 +230,7 @@ class Planner:
         # Naming a recipe's source asks for that recipe, whether or not anything else does.
         names = {self._target.name, *overrides.places, *overrides.versions}
         while True:
-            recipes = self._catalog.in_build_order(sorted(names))[1:]
+            recipes = self._catalog.in_build_order(sorted(names), self._choices)[1:]
             unlisted = [recipe for recipe in recipes if not self._is_on_index(recipe)]
             wanted = overrides.applied(self._dependencies(unlisted, asked))
             pinned = self._requirements.resolve(
@@ -322,7 +322,7 @@ class Planner:
             tuple(ours.values()),
             pinned,
             released_with=released,
-            options=chosen_values(recipe, self._choices),
+            options=recipe.chosen_values(self._choices),
         )
 
     def _plan_library(self, recipe: Recipe, source: ResolvedSource, done: dict[str, Step]) -> Step:
@@ -330,7 +330,7 @@ class Planner:
         needs = (self._interpreter, *(done[name] for name in recipe.needs if name in done))
         inputs = self._key_inputs(recipe, source.version, source, needs)
         wanted = self._files_read.current(Wanted(recipe.name, "recipe", inputs))
-        options = chosen_values(recipe, self._choices)
+        options = recipe.chosen_values(self._choices)
         role = self._role(recipe)
         return Step(recipe, role, source.version, wanted, source, needs=needs, options=options)
 

@@ -46,9 +46,9 @@ class Step:
 
     @property
     def libraries(self) -> list["Step"]:
-        """The C and C++ libraries that it needs, with theirs."""
-        own = (step for step in self.needs if step.recipe.build.library)
-        return list(dict.fromkeys(one for step in own for one in (*step.libraries, step)))
+        """The C and C++ libraries that it needs, or that a package which its build imports does."""
+        below = (one for step in self.needs for one in (*step.libraries, step))
+        return list(dict.fromkeys(one for one in below if one.recipe.build.library))
 
     @cached_property
     def key(self) -> str:

@@ -72,12 +72,12 @@ def _apt_packages(targets: Sequence[Recipe], spec: Spec) -> list[str]:
     stock = set(map(canonicalize_name, spec.prebuilt))
     for target in targets:
         catalog = Catalog(target)
-        recipes = catalog.in_build_order([target.name])
+        catalog.in_build_order([target.name])  # loads the recipes that options may name
         choices = option_choices(target, catalog, spec.recipe_options)
         packages.update(choose_suite(target, spec.suite).apt)
         # A recipe that an option configures may be reached through a requirement.
-        recipes += [catalog.get(setting.rpartition(".")[0]) for setting in choices]
-        for recipe in recipes:
+        names = [target.name, *(setting.rpartition(".")[0] for setting in choices)]
+        for recipe in catalog.in_build_order(names, choices):
             if recipe.name not in stock:
                 packages.update(configured(recipe, choices).system.apt)
     return sorted(packages)

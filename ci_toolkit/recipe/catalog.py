@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -97,13 +97,15 @@ class Catalog:
             self._loaded[name] = recipe
         return self._loaded[name]
 
-    def in_build_order(self, names: Iterable[str]) -> list[Recipe]:
+    def in_build_order(
+        self, names: Iterable[str], choices: Mapping[str, str] | None = None
+    ) -> list[Recipe]:
         """The named recipes and all that they need, each after what it needs."""
         ordered: dict[str, Recipe] = {}
 
         def visit(recipe: Recipe, chain: tuple[str, ...]) -> None:
             chain = (*chain, recipe.name)
-            for name in recipe.needs:
+            for name in recipe.needs_with(choices or {}):
                 if name in chain:
                     cycle = " -> ".join((*chain[chain.index(name) :], name))
                     raise InputError(f"{recipe.where('needs')}: recipes need each other: {cycle}.")

@@ -48,20 +48,11 @@ def option_choices(target: Recipe, catalog: Catalog, given: Mapping[str, str]) -
     return as_target | written | checked_choices(catalog, given, "--option")
 
 
-def chosen_values(recipe: Recipe, choices: Mapping[str, str]) -> dict[str, str]:
-    """The value of each of the recipe's options, by the option's own name."""
-    return {
-        name: choices.get(f"{recipe.name}.{name}", option.default)
-        for name, option in recipe.options.items()
-    }
-
-
 def configured(recipe: Recipe, choices: Mapping[str, str]) -> Recipe:
     build = recipe.build
     env, cflags, apt = dict(build.env), build.cflags, recipe.system.apt
     settings = dict(build.wheel.config_settings)
-    for name, value in chosen_values(recipe, choices).items():
-        variant = recipe.options[name].values[value]
+    for variant in recipe.variants(choices):
         env |= variant.env
         cflags += variant.cflags
         apt += variant.apt
@@ -71,6 +62,7 @@ def configured(recipe: Recipe, choices: Mapping[str, str]) -> Recipe:
     return recipe.model_copy(
         update={
             "build": build.model_copy(update=changes),
+            "needs": recipe.needs_with(choices),
             "system": recipe.system.model_copy(update={"apt": apt}),
         }
     )
@@ -85,7 +77,7 @@ class Patch:
 
 def chosen_patches(recipe: Recipe, choices: Mapping[str, str], version: str) -> list[Patch]:
     patches = []
-    for name, value in chosen_values(recipe, choices).items():
+    for name, value in recipe.chosen_values(choices).items():
         values = recipe.options[name].values
         others = (f"--option {recipe.name}.{name}={v}" for v in values if not values[v].patches)
         where = recipe.where("options", name, "values", value)

@@ -1,6 +1,7 @@
 """The one schema of shipped recipes and of a project's `ci-toolkit.yaml`."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -123,6 +124,8 @@ class Variant(Section):
     cflags: Words = ()
     config_settings: dict[str, Words] = {}
     apt: Packages = ()
+    needs: Names = ()
+    """Recipes to build first, beside the recipe's own `needs`."""
     patches: Words = ()
     """Applied after the source's own."""
     note: str = ""
@@ -316,6 +319,20 @@ class Recipe(Section):
         copy = self.model_copy()
         copy._given_variables = variables
         return copy
+
+    def chosen_values(self, choices: Mapping[str, str]) -> dict[str, str]:
+        """The value of each of its options. `choices` is like `{"numpy.simd": "on"}`."""
+        return {
+            name: choices.get(f"{self.name}.{name}", option.default)
+            for name, option in self.options.items()
+        }
+
+    def variants(self, choices: Mapping[str, str]) -> list[Variant]:
+        chosen = self.chosen_values(choices)
+        return [self.options[name].values[value] for name, value in chosen.items()]
+
+    def needs_with(self, choices: Mapping[str, str]) -> tuple[str, ...]:
+        return (*self.needs, *(name for one in self.variants(choices) for name in one.needs))
 
     @property
     def file(self) -> Path | None:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import Catalog, load_target, shipped_names
-from ci_toolkit.recipe.choices import checked_choices, chosen_values, configured, option_choices
+from ci_toolkit.recipe.choices import checked_choices, configured, option_choices
 from ci_toolkit.recipe.loading import load_recipe
 from ci_toolkit.recipe.templates import expand
 from tests.repositories import write_files
@@ -109,7 +109,7 @@ def test_any_edit_gives_a_recipe_or_a_message(tmp_path_factory, start, cut, inse
 
 
 def test_shipped_recipes_load_in_build_order():
-    assert shipped_names() == ["cpython", "jax", "jaxlib", "libyaml", "numpy"]
+    assert shipped_names() == ["cpython", "jax", "jaxlib", "libyaml", "numpy", "openblas"]
     ordered = Catalog(load_target("jax")).in_build_order(["jax"])
     assert [recipe.name for recipe in ordered] == ["cpython", "numpy", "jaxlib", "jax"]
 
@@ -155,4 +155,14 @@ def test_an_option_may_have_another_default_for_the_target(
     recipe = load_target(target)
     catalog = Catalog(recipe)
     choices = option_choices(recipe, catalog, given)
-    assert chosen_values(catalog.get("numpy"), choices)["simd"] == value
+    assert catalog.get("numpy").chosen_values(choices)["simd"] == value
+
+
+@pytest.mark.parametrize(
+    ("blas", "libraries"), [("bundled", []), ("openblas", []), ("instrumented", ["openblas"])]
+)
+def test_a_value_of_an_option_may_need_a_recipe(blas, libraries):
+    catalog, choices = Catalog(load_target("numpy")), {"numpy.blas": blas}
+    ordered = [recipe.name for recipe in catalog.in_build_order(["numpy"], choices)]
+    assert ordered == ["cpython", *libraries, "numpy"]
+    assert list(configured(catalog.get("numpy"), choices).needs) == libraries
