@@ -136,7 +136,7 @@ on:
         type: number
         default: 1
       artifact:
-        description: The name of the report's artifact. Each call in one run needs its own.
+        description: The name of the report's artifact. A suffix is added if another call in the run has taken it.
         type: string
         default: tsan-report
       toolkit-repository:
@@ -158,6 +158,9 @@ on:
       verdict:
         description: clean, failed or incomplete.
         value: ${{ jobs.report.outputs.verdict }}
+      artifact:
+        description: The name that the report's artifact got.
+        value: ${{ jobs.report.outputs.artifact }}
 
 permissions: {}
 
@@ -173,8 +176,7 @@ jobs:
       contents: read
     outputs:
       id: ${{ steps.plan.outputs.id }}
-      # A re-run keeps earlier attempts' artifacts. Those from before this build have other names.
-      artifacts: ci-toolkit-${{ steps.plan.outputs.id }}-build-${{ github.run_attempt }}
+      artifacts: ${{ steps.plan.outputs.artifacts }}
       shards: ${{ steps.plan.outputs.shards }}
       cache-key: ${{ steps.plan.outputs.cache-key }}
     steps:
@@ -228,7 +230,7 @@ jobs:
       - name: Hand the pins and durations to the shards
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
-          name: ci-toolkit-${{ steps.plan.outputs.id }}-build-${{ github.run_attempt }}-plan
+          name: ${{ steps.plan.outputs.artifacts }}-plan
           path: ${{ runner.temp }}/plan
           overwrite: true
           if-no-files-found: error
@@ -292,6 +294,7 @@ jobs:
       contents: read
     outputs:
       verdict: ${{ steps.report.outputs.verdict }}
+      artifact: ${{ steps.upload.outcome == 'failure' && steps.report.outputs.spare-artifact || steps.report.outputs.artifact }}
     steps:
       - name: Check out the toolkit
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -312,6 +315,12 @@ jobs:
         with:
           pattern: ${{ needs.build.outputs.artifacts }}-try-*
           path: ${{ runner.temp }}/shards
+      - name: Fetch the report that has the artifact's name, if one does
+        if: always()
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: ${{ inputs.artifact }}
+          path: ${{ runner.temp }}/namesake
       - name: Merge and decide
         id: report
         if: always()
@@ -320,12 +329,20 @@ jobs:
           CI_TOOLKIT_BUILD_RESULT: ${{ needs.build.result }}
           CI_TOOLKIT_TEST_RESULT: ${{ needs.test.result }}
       - name: Upload the report
-        if: always()
+        id: upload
+        if: always() && steps.report.outputs.artifact
+        continue-on-error: true # another call may have taken the name just now
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
-          name: ${{ inputs.artifact }}
+          name: ${{ steps.report.outputs.artifact }}
           path: ${{ runner.temp }}/report
-          overwrite: true
+          overwrite: ${{ steps.report.outputs.replaces == 'true' }}
+      - name: Upload the report under its spare name
+        if: always() && steps.upload.outcome == 'failure'
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ steps.report.outputs.spare-artifact }}
+          path: ${{ runner.temp }}/report
       - name: Save durations for the next run
         if: always() && steps.report.outputs.has-durations == 'true'
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0

@@ -34,6 +34,7 @@ class Job:
         self.shard = temporary / "shard"
         self.shards = temporary / "shards"
         self.report = temporary / "report"
+        self.namesake = temporary / "namesake"  # the artifact that has the report's name already
 
     @classmethod
     def current(cls) -> Self:

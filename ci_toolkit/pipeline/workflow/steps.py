@@ -14,6 +14,7 @@ from ci_toolkit.pipeline.building import BuildResult
 from ci_toolkit.pipeline.checking import check
 from ci_toolkit.pipeline.containers import ensure_built
 from ci_toolkit.pipeline.reporting import Reported, save
+from ci_toolkit.pipeline.workflow.artifacts import claim_report_name, unique_name
 from ci_toolkit.pipeline.workflow.caching import cache_outputs, may_push, partial_key, trim_cache
 from ci_toolkit.pipeline.workflow.job import Job, write_outputs
 from ci_toolkit.progress import Progress
@@ -39,7 +40,9 @@ def plan(job: Job, progress: Progress) -> None:
     interpreter = next(step.key for step in planned.steps if step.name == INTERPRETER)
     shards = json.dumps(list(range(1, (asked.shards or 1) + 1)))
     keys = cache_outputs(job.id, interpreter, planned.key)
-    write_outputs({"id": job.id, "shards": shards, **keys})
+    write_outputs(
+        {"id": job.id, "artifacts": unique_name("ci-toolkit", job), "shards": shards, **keys}
+    )
 
 
 def build(job: Job, progress: Progress) -> None:
@@ -88,6 +91,7 @@ def report(job: Job) -> Reported:
         problems = ["No shard's results arrived."]
     document = build_report(folders, baseline=baseline, problems=problems, strays=False)
     reported = save(document, job.report)
+    write_outputs(claim_report_name(job, int(os.environ.get("GITHUB_RUN_ATTEMPT", "1"))))
     # With a shard missing, the earlier run's durations are the better ones.
     has_durations = bool(document.tests) and len(document.runs) == document.runs[0].shards
     if has_durations:

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import yaml
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.pipeline.workflow import steps
+from ci_toolkit.pipeline.workflow.artifacts import claim_report_name, unique_name
 from ci_toolkit.pipeline.workflow.caching import cache_outputs, may_push, partial_key
 from ci_toolkit.pipeline.workflow.inputs import INPUTS, spec_of
 from ci_toolkit.pipeline.workflow.job import Job
@@ -116,6 +118,22 @@ def test_the_report_job_is_red_after_a_bad_input(job, monkeypatch):
 
 def test_two_calls_in_one_run_do_not_share_artifacts(job):
     assert job(python="3.13").id == job(python="3.13").id != job(python="3.14").id
+    assert unique_name("a", job()) != unique_name("a", job())
+
+
+@pytest.mark.parametrize(
+    ("python", "attempt", "replaces"),
+    [("3.13", 2, True), ("3.13", 1, False), ("3.14", 1, False), ("3.14", 2, False)],
+)
+def test_a_report_replaces_only_its_own_earlier_attempt(job, python, attempt, replaces):
+    first = job(python="3.13")
+    names = claim_report_name(first, 1)
+    assert (names["artifact"], names["replaces"]) == ("tsan-report", "false")
+    shutil.move(first.report, first.namesake)
+    names = claim_report_name(job(python=python), attempt)
+    assert names["artifact"] == ("tsan-report" if replaces else names["spare-artifact"])
+    assert (names["replaces"] == "true") is replaces
+    assert names["spare-artifact"].startswith("tsan-report-")
 
 
 def test_a_failed_build_leaves_the_real_key_free_and_is_still_found():

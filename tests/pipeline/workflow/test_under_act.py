@@ -107,18 +107,22 @@ class GitHub:
             yield f"{action}@{commit}={self.store / action}"
 
     def run(self, tests, withhold=""):
+        given = {"shards": 2, "args": tests, "suppressions": "suppressions.txt"}
+        return self.call(self.caller("extension.yml", given, keep=False), withhold)
+
+    def caller(self, file, given, *, keep=True):
+        """A shipped caller with these inputs, beside its own or in their place."""
+        caller = yaml.safe_load(filled_in(file).replace("\non:", '\n"on":'))
+        job = caller["jobs"]["tsan"]
+        job["with"] = (job["with"] if keep else {}) | given
+        job["with"] |= {"toolkit-repository": "example/ci-toolkit", "toolkit-ref": COMMIT}
+        job["with"]["remote-cache"] = str(self.store / "remote")
+        return caller
+
+    def call(self, caller, withhold=""):
         self.runs += 1
         shutil.rmtree(self.store / "artifacts")
         (self.store / "artifacts").mkdir()
-        caller = yaml.safe_load(filled_in("extension.yml").replace("\non:", '\n"on":'))
-        caller["jobs"]["tsan"]["with"] = {
-            "shards": 2,
-            "args": tests,
-            "suppressions": "suppressions.txt",
-            "remote-cache": str(self.store / "remote"),
-            "toolkit-repository": "example/ci-toolkit",
-            "toolkit-ref": COMMIT,
-        }
         folder = self.store / "caller"
         (folder / ".github/workflows").mkdir(parents=True, exist_ok=True)
         (folder / ".github/workflows/tsan.yml").write_text(yaml.safe_dump(caller))
@@ -184,3 +188,15 @@ def test_clean_tests_are_green_until_a_shard_is_withheld(github):
     (plan,) = second.artifacts.glob("*-plan")
     assert len(json.loads((plan / "durations.json").read_text())["seconds"]) >= 3
     assert not re.search(r"\b(built|downloaded)\b", second.log), "the first run's cache was used"
+
+
+def test_each_call_of_a_matrix_keeps_its_report(github):
+    given = {"args": "${{ matrix.tests }}", "suppressions": "suppressions.txt"}
+    caller = github.caller("extension.yml", given, keep=False)
+    matrix = {"tests": ["tests/test_clean.py", "tests/test_races.py"]}
+    caller["jobs"]["tsan"]["strategy"] = {"fail-fast": False, "max-parallel": 1, "matrix": matrix}
+    run = github.call(caller)
+    reports = sorted(run.artifacts.glob("tsan-report*/report.json"))
+    assert reports[0].parent.name == "tsan-report"
+    verdicts = sorted(json.loads(report.read_text())["verdict"] for report in reports)
+    assert verdicts == ["clean", "failed"]
