@@ -190,7 +190,12 @@ class Spec(Request):
     report: Path = option(Path(), "", "PATH", ("repro",), positional=True, path="read")
     finding: str = option("", "", "FINDING", ("repro",), positional=True)
     tries: int = option(
-        5, "Give up after this many runs.", "N", ("repro",), flags=("--repeat",), ge=1
+        5,
+        "Give up after this many runs. By default 5, or more for what showed rarely.",
+        "N",
+        ("repro",),
+        flags=("--repeat",),
+        ge=1,
     )
     yes: bool = option(False, "Fetch and run what the report names without asking.", "", ("repro",))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ci_toolkit.cache.transfer import local_path
 from ci_toolkit.errors import InputError, SourceError
-from ci_toolkit.pipeline.repro.subjects import Subject, by_settings, chosen_subjects
+from ci_toolkit.pipeline.repro.subjects import Subject, by_settings, chosen_subjects, tries_needed
 from ci_toolkit.recipe.catalog import shipped_names
 from ci_toolkit.recipe.implied import is_project
 from ci_toolkit.report.document import Document, read_document
@@ -56,6 +56,8 @@ def restore(original: Document, subjects: Sequence[Subject], given: Spec, folder
         **{name: _under(given, name, value) for name, value in reported.items()},
         replay=Replay(rules=original.rules, sanitizer_options=original.sanitizer_options),
     )
+    if not given.gives("tries"):
+        spec = spec.replace(tries=max(spec.tries, tries_needed(subjects, spec.repeat)))
     _require_folders(spec, given)
     return Restored(original, subjects, spec, tuple(notes))
 

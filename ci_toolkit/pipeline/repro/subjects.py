@@ -1,5 +1,6 @@
 """What `repro` sets out to see again: a finding, or a test that failed without one."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,10 +20,20 @@ class Subject:
     title: str
     tests: tuple[str, ...]  # empty if none is known to be behind it
     histories: tuple[tuple[str, ...], ...] = ()  # runs of one worker that ended in it
+    rounds: int = 1  # of the original's that showed it
 
     @property
     def history(self) -> tuple[str, ...]:
         return min(self.histories, key=len, default=())
+
+
+def tries_needed(subjects: Sequence[Subject], rounds: int) -> int:
+    """Enough runs that what showed in only some of the original's `rounds` is seldom missed.
+
+    They use each round's seed, and three times the mean wait leaves a chance of 5%.
+    """
+    rarest = min((max(subject.rounds, 1) for subject in subjects), default=rounds)
+    return 1 if rarest >= rounds else max(rounds, math.ceil(3 * rounds / rarest))
 
 
 def _fails_by_itself(test: TestResult) -> bool:
@@ -32,12 +43,14 @@ def _fails_by_itself(test: TestResult) -> bool:
 def _of_finding(finding: Finding) -> Subject:
     tests = finding.replay or (finding.tests or finding.possible_tests)[:MAX_TESTS_PER_FINDING]
     histories = ((*before, test) for test, before in finding.preceding_tests.items() if before)
-    return Subject(finding.id, finding_title(finding), tests, tuple(histories))
+    return Subject(finding.id, finding_title(finding), tests, tuple(histories), finding.rounds)
 
 
 def _of_test(test: TestResult) -> Subject:
     needs_all = test.id == SESSION_ID or test.id.startswith(EXPLORED_PREFIX)
-    return Subject(test.id, test.outcome, () if needs_all else (test.id,))
+    return Subject(
+        test.id, test.outcome, () if needs_all else (test.id,), rounds=test.failed_rounds or 1
+    )
 
 
 def chosen_subjects(document: Document, wanted: str | None) -> list[Subject]:

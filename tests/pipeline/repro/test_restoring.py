@@ -182,3 +182,13 @@ def test_the_image_gets_the_packages_of_the_reports_options(tmp_path, blas):
     request = {"target": "numpy", "recipe_options": {"numpy.blas": blas}}
     packages = image_packages(Spec(command="repro", report=saved(tmp_path, request=request)))
     assert ("libopenblas-dev" in packages) is (blas == "openblas")
+
+
+@pytest.mark.parametrize(
+    ("shown", "given", "tries"), [(20, {}, 5), (19, {}, 20), (1, {}, 60), (1, {"tries": 2}, 2)]
+)
+def test_what_showed_rarely_gets_more_runs(tmp_path, shown, given, tries):
+    findings = [finding("aa", "new") | {"rounds": shown}]
+    path = saved(tmp_path, request={"repeat": 20}, findings=findings)
+    (one,) = restore_all(Spec(command="repro", report=path, **given), tmp_path)
+    assert one.spec.tries == tries
