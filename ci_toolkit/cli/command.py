@@ -85,7 +85,7 @@ class SpecCommand(click.Command):
     def perform(self, spec: Spec, **own: Any) -> int:
         """Carries the spec out, here or in the container that it asks for."""
         if spec.container and spec.executor != "docker":  # that one has a container per shard
-            from ci_toolkit.pipeline.containers import run_in_container
+            from ci_toolkit.pipeline.in_container import run_in_container
 
             return run_in_container(spec, progress)
         if spec.command in (*BUILDING, "doctor") and not spec.image:

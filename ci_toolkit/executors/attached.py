@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 
 from ci_toolkit.errors import ExitCode, MachineError
-from ci_toolkit.executors.containers import ContainerHost
+from ci_toolkit.executors.container_host import ContainerHost
 from ci_toolkit.executors.engine import Container
 from ci_toolkit.executors.pool import describe_status
 from ci_toolkit.executors.shards import STOP_SECONDS

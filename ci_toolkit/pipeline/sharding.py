@@ -6,13 +6,13 @@ from pathlib import Path
 from ci_toolkit.cache.store import tag_as_generated
 from ci_toolkit.errors import BuildError, ExitCode, InputError, SourceError
 from ci_toolkit.events import Problem
-from ci_toolkit.executors.containers import ContainerHost
+from ci_toolkit.executors.container_host import ContainerHost
 from ci_toolkit.executors.local import LocalProcess
 from ci_toolkit.executors.pool import PoolExecutor
 from ci_toolkit.executors.shards import Executor, ShardResults, Shards, Tell, run_all
 from ci_toolkit.executors.slurm import SlurmExecutor, sbatch_options
 from ci_toolkit.pipeline.checking import check
-from ci_toolkit.pipeline.containers import ensure_built, image_packages
+from ci_toolkit.pipeline.in_container import ensure_built, image_packages
 from ci_toolkit.pipeline.reporting import Reported, save
 from ci_toolkit.progress import Progress
 from ci_toolkit.report.document import DURATIONS_FILE

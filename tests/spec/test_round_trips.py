@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 
 from ci_toolkit.cli.main import cli
 from ci_toolkit.executors import local, slurm
-from ci_toolkit.executors.containers import carried_spec
+from ci_toolkit.executors.container_host import carried_spec
 from ci_toolkit.executors.mounts import Mounts
 from ci_toolkit.executors.shards import Shards
 from ci_toolkit.pipeline.workflow.inputs import INPUTS, spec_of

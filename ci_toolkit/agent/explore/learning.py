@@ -14,7 +14,7 @@ from ..calls import Calls, append_line
 from ..inventory import Entry, operation_key
 from ..messages import ExploreTask, Form, Learning
 from ..runtime import native
-from .spelling import MOST_CHARACTERS, Speller
+from .arguments import MOST_CHARACTERS, ArgumentWriter
 from .values import ITSELF, Sample, Samples, Value
 
 MOST_STEPS = 6
@@ -110,9 +110,9 @@ class Learner:
             things = things[1:]
         elif about is not None and hold and owner == hold["type"]:
             return functools.partial(self._take_over, hold["task"], about)
-        speller = Speller(self._native_value)
+        writer = ArgumentWriter(self._native_value)
         parts = tuple(
-            ITSELF if place and thing is things[0] is about else speller.spell(thing)
+            ITSELF if place and thing is things[0] is about else writer.write(thing)
             for place, thing in enumerate(things)
         )
         call = Value("", parts, "", key, tuple(names or ()))

@@ -12,7 +12,7 @@ from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import ExitCode
 from ci_toolkit.pipeline.building import BuildResult
 from ci_toolkit.pipeline.checking import check
-from ci_toolkit.pipeline.containers import ensure_built
+from ci_toolkit.pipeline.in_container import ensure_built
 from ci_toolkit.pipeline.reporting import Reported, save
 from ci_toolkit.pipeline.workflow.artifacts import claim_report_name, unique_name
 from ci_toolkit.pipeline.workflow.caching import cache_outputs, may_push, partial_key, trim_cache

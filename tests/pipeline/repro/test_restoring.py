@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.pipeline.containers import image_packages
+from ci_toolkit.pipeline.in_container import image_packages
 from ci_toolkit.pipeline.repro.consent import unexpected_pins, unvouched_options
 from ci_toolkit.pipeline.repro.differences import differences
 from ci_toolkit.pipeline.repro.restoring import restore, restore_all

@@ -60,14 +60,14 @@ def _by_name(thing: Any) -> Value | None:
     return Value(f"{module}.{name}", kind=kind, module=module)
 
 
-class Speller:
+class ArgumentWriter:
     """For one call. `native` gives the value of an object of the project's, or None."""
 
     def __init__(self, native: Callable[[object], Value | None]) -> None:
         self._native = native
         self._room = MOST_CHARACTERS
 
-    def spell(self, thing: object, depth: int = 0) -> Value:
+    def write(self, thing: object, depth: int = 0) -> Value:
         value = self._scalar(thing) or self._native(thing)
         if value is None:
             value = self._compound(thing, depth + 1) if depth < _DEEPEST else _ANY_OBJECT
@@ -93,7 +93,7 @@ class Speller:
         return None
 
     def _each(self, things: Iterable[object], depth: int) -> tuple[Value, ...]:
-        return tuple(self.spell(one, depth) for one in islice(things, _MOST_ITEMS))
+        return tuple(self.write(one, depth) for one in islice(things, _MOST_ITEMS))
 
     def _compound(self, thing: Any, depth: int) -> Value:
         cls = type(thing)
@@ -148,19 +148,19 @@ class Speller:
         bases = type(thing).__mro__[:-1]
         if not all(is_python_class(one) and "__slots__" not in vars(one) for one in bases):
             return None
-        attributes = self.spell(dict(object.__getattribute__(thing, "__dict__")), depth)
+        attributes = self.write(dict(object.__getattribute__(thing, "__dict__")), depth)
         fill = f"(lambda new: new.__dict__.update({HOLE}) or new)(object.__new__({HOLE}))"
         return Value(fill, (attributes, name), name.text)
 
     def _stand_in(self, thing: Any, depth: int) -> Value:
         cls = type(thing)
         if issubclass(cls, str):
-            return self.spell(str.__str__(thing), depth)
+            return self.write(str.__str__(thing), depth)
         if issubclass(cls, int):
-            return self.spell(int.__int__(thing), depth)
+            return self.write(int.__int__(thing), depth)
         if issubclass(cls, dict):
-            return self.spell(dict(dict.items(thing)), depth)
+            return self.write(dict(dict.items(thing)), depth)
         for base in (list, tuple):
             if issubclass(cls, base):
-                return self.spell(base(islice(base.__iter__(thing), _MOST_ITEMS)), depth)
+                return self.write(base(islice(base.__iter__(thing), _MOST_ITEMS)), depth)
         return _ANY_FUNCTION if callable(thing) else _ANY_OBJECT

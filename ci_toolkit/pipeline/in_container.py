@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ci_toolkit.errors import BuildError, ExitCode, InputError
 from ci_toolkit.executors.attached import run_attached
-from ci_toolkit.executors.containers import ContainerHost
+from ci_toolkit.executors.container_host import ContainerHost
 from ci_toolkit.pipeline.building import build, system_packages
 from ci_toolkit.pipeline.explaining import step_and_targets
 from ci_toolkit.pipeline.repro.restoring import restore_all
