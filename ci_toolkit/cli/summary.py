@@ -7,21 +7,19 @@ from rich.console import Console
 from rich.text import Text
 
 from ci_toolkit.cli.console import plain
-from ci_toolkit.findings.model import Finding, StackTrace
-from ci_toolkit.report.document import HTML_FILE, REPORT_FILE, Document
+from ci_toolkit.findings.model import Finding
+from ci_toolkit.report.document import HTML_FILE, Document
 from ci_toolkit.report.formats import overview, remedies
 from ci_toolkit.report.formats.entries import Entry, by_owner
 from ci_toolkit.report.formats.headline import headline, is_hollow
-from ci_toolkit.report.phrases import abridged, clipped, nearby, repro_command
-from ci_toolkit.wording import counted, listed
+from ci_toolkit.report.formats.plaintext import finding_lines, pointing_at
+from ci_toolkit.report.phrases import abridged, clipped, nearby
 
 _BUGS_IN_FULL = 10
 _FINDINGS_OF_A_BUG = 6
 _LISTED = 50
 _FAILURES_IN_FULL = 5
 _ROWS = 10
-_FRAMES = 6
-_PYTHON_FRAMES = 3
 _DETAIL_LINES = 30
 _LINE_CHARACTERS = 600
 _VERDICT_STYLES = {"clean": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
@@ -81,7 +79,9 @@ def _bug_title(entry: Entry) -> Text:
 def _bug(entry: Entry, folder: Path) -> Iterator[Text]:
     yield Text()
     yield _bug_title(entry)
-    yield from _finding(entry.main, folder)
+    yield _title(entry.main)
+    for parts in finding_lines(pointing_at(folder, entry.main), nearby(folder), brief=True):
+        yield _line(4, *parts)
     yield from map(_title, entry.findings[1:_FINDINGS_OF_A_BUG])
     yield from _more(len(entry.findings), _FINDINGS_OF_A_BUG)
     if entry.bug.advice:
@@ -94,51 +94,6 @@ def _title(finding: Finding) -> Text:
     facts = ", ".join(overview.finding_facts(finding))
     title = overview.finding_title(finding)
     return _line(2, (finding.id, "cyan"), "  ", title, (f"  ({facts})", "dim"))
-
-
-def _finding(finding: Finding, folder: Path) -> Iterator[Text]:
-    yield _title(finding)
-    for stack in finding.stacks:
-        if stack.role == "access":
-            yield from _stack(stack)
-            for row in overview.python_rows(stack, _PYTHON_FRAMES):
-                yield _line(6, row.name, (f"  {row.remark}".rstrip(), "cyan"))
-    if not finding.stacks:
-        yield from _quoted(finding.text)
-    if memory := overview.memory_origin(finding):
-        yield _line(4, (f"{overview.memory_label(finding).lower():8}", "dim"), memory)
-    if places := overview.other_lines(finding):
-        yield _line(4, ("lines   ", "dim"), listed(places, limit=6))
-    facts = overview.explored_facts(finding, nearby(folder))
-    for label, row in zip(("calls   ", "file    "), facts, strict=False):
-        yield _line(4, (label, "dim"), row.remark)
-    if tests := overview.finding_tests(finding):
-        yield _line(4, ("tests   ", "dim"), listed(tests))
-    if finding.repro:
-        yield _line(4, ("repro   ", "dim"), repro_command(folder / REPORT_FILE, finding.id))
-    else:
-        yield _line(4, ("logs    ", "dim"), listed(finding.logs))
-
-
-def _stack(stack: StackTrace) -> Iterator[Text]:
-    if stack.title:
-        yield _line(4, stack.title)
-    if missing := overview.missing_stack(stack):
-        yield _line(6, (missing, "dim"))
-    excerpts = {excerpt.frame: excerpt.lines for excerpt in stack.source}
-    left = _FRAMES + (stack.telling or 0)
-    for fold in overview.folds(stack):
-        if fold.folded:
-            yield _line(6, (f"... {fold.caption}", "dim"))
-            continue
-        for index, frame in enumerate(fold.frames, start=fold.start):
-            if (left := left - 1) < 0:
-                yield _line(6, (f"... {counted(len(stack.frames) - index, 'more frame')}", "dim"))
-                return
-            name = (frame.label, "bold" if index == stack.telling else "")
-            yield _line(6, (f"#{index} ", "dim"), name, "  ", (frame.where, "cyan"))
-            if source := excerpts.get(index, {}).get(frame.line):
-                yield _line(9, (f"{frame.line} | ", "dim"), source.strip())
 
 
 def _quoted(text: str) -> Iterator[Text]:

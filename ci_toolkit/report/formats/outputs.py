@@ -16,8 +16,8 @@ from ci_toolkit.report.exploring import write_reproducers
 from ci_toolkit.report.formats.html import render_html
 from ci_toolkit.report.formats.junit import render_junit
 from ci_toolkit.report.formats.markdown import render_markdown
+from ci_toolkit.report.formats.plaintext import pointing_at
 from ci_toolkit.report.formats.sarif import render_sarif
-from ci_toolkit.report.phrases import repro_command
 from ci_toolkit.run.durations import render_durations
 from ci_toolkit.textfile import write_atomically
 
@@ -25,7 +25,8 @@ from ci_toolkit.textfile import write_atomically
 def write_outputs(document: Document, folder: Path, *, for_download: bool = False) -> None:
     """The `repro` commands work from here, or with `for_download` from the report's folder."""
     if not for_download:
-        document = _pointing_at(folder / REPORT_FILE, document)
+        findings = tuple(pointing_at(folder, finding) for finding in document.findings)
+        document = document.model_copy(update={"findings": findings})
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file, and must be a folder.")
     renderers = {
@@ -39,14 +40,6 @@ def write_outputs(document: Document, folder: Path, *, for_download: bool = Fals
     for name, render in renderers.items():
         write_atomically(folder / name, render(document))
     write_reproducers(document, folder)
-
-
-def _pointing_at(report: Path, document: Document) -> Document:
-    findings = tuple(
-        finding.model_copy(update={"repro": finding.repro and repro_command(report, finding.id)})
-        for finding in document.findings
-    )
-    return document.model_copy(update={"findings": findings})
 
 
 def _durations(document: Document) -> str:

@@ -131,15 +131,26 @@ def finding_tests(finding: Finding) -> list[str]:
     return [*finding.tests, *(f"possibly {test}" for test in finding.possible_tests)]
 
 
-def explored_facts(finding: Finding, folder: Path = Path()) -> list[Row]:
-    """`folder` holds the report."""
-    if not finding.sharing:
-        return []
-    calls = f"{' and '.join(finding.calls)}, {_SHARING_WORDS[finding.sharing]}"
-    if finding.when_overlapping:
-        calls += f"; called at once, they {finding.when_overlapping}"
-    file = str(folder / finding.reproducer) if finding.reproducer else ""
-    return [Row("Calls", calls), Row("Reproducer", file or f"none. {finding.no_reproducer}")]
+def memory_and_calls(finding: Finding, folder: Path = Path()) -> list[Row]:
+    """What was accessed, by which explored calls, and whose it is. `folder` holds the report."""
+    rows = []
+    if finding.memory:
+        blocks = (stack for stack in finding.stacks if stack.role == "memory" and stack.frames)
+        places = (stack.frames[stack.telling or 0] for stack in blocks)
+        origin = next((f" in {place.label} at {place.where}" for place in places), "")
+        memory = finding.memory.removeprefix("Location is ").removesuffix(" at") + origin
+        rows.append(Row("Locks" if memory.startswith("Cycle") else "Memory", memory))
+    if finding.sharing:
+        calls = f"{' and '.join(finding.calls)}, {_SHARING_WORDS[finding.sharing]}"
+        if finding.when_overlapping:
+            calls += f"; called at once, they {finding.when_overlapping}"
+        file = str(folder / finding.reproducer) if finding.reproducer else ""
+        rows += [Row("Calls", calls), Row("Reproducer", file or f"none. {finding.no_reproducer}")]
+    if finding.owner:
+        rows.append(
+            Row("Owner", finding.owner + f", since {finding.reason}" * bool(finding.reason))
+        )
+    return rows
 
 
 def other_lines(finding: Finding) -> list[str]:
@@ -148,20 +159,6 @@ def other_lines(finding: Finding) -> list[str]:
     accesses = (stack for stack in finding.stacks if stack.role == "access")
     shown = {stack.frames[stack.telling].where for stack in accesses if stack.telling is not None}
     return [] if shown.issuperset(lines) else lines
-
-
-def memory_label(finding: Finding) -> str:
-    return "Locks" if finding.memory.startswith("Cycle") else "Memory"
-
-
-def memory_origin(finding: Finding) -> str:
-    """What was accessed, and for a heap block who allocated it."""
-    stacks = (stack for stack in finding.stacks if stack.role == "memory" and stack.frames)
-    places = (stack.frames[stack.telling or 0] for stack in stacks)
-    origin = next((f" in {place.label} at {place.where}" for place in places), "")
-    return (
-        finding.memory and finding.memory.removeprefix("Location is ").removesuffix(" at") + origin
-    )
 
 
 def folds(stack: StackTrace) -> list[Fold]:

@@ -1,19 +1,26 @@
-"""Bugs and findings as plain lines, for the outputs that hold text in a box."""
+"""Bugs and findings as lines, for the terminal and the outputs that hold text in a box."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from ci_toolkit.findings.model import Finding, StackTrace
+from ci_toolkit.report.document import REPORT_FILE
 from ci_toolkit.report.formats import overview
 from ci_toolkit.report.formats.entries import Entry
 from ci_toolkit.report.formats.remedies import advice_with_address
-from ci_toolkit.report.phrases import clipped, one_line, visible
+from ci_toolkit.report.phrases import abridged, clipped, one_line, repro_command
 from ci_toolkit.wording import counted, listed
 
-_FRAMES_BELOW_TELLING = 24
 _LINE_CHARACTERS = 400
-_TESTS_NAMED = 10
-_PYTHON_FRAMES = 12
 _FINDINGS_NAMED = 20
+
+Line = tuple[tuple[str, str], ...]  # its parts, each with its style on a terminal
+
+
+def pointing_at(folder: Path, finding: Finding) -> Finding:
+    """With a `repro` command that works from here, for a report in `folder`."""
+    command = finding.repro and repro_command(folder / REPORT_FILE, finding.id)
+    return finding.model_copy(update={"repro": command})
 
 
 def describe_bug(entry: Entry) -> str:
@@ -43,43 +50,48 @@ def _as_text(lines: Iterable[str]) -> str:
 
 
 def describe(finding: Finding) -> str:
-    lines: list[str] = []
+    return _as_text("".join(text for text, _ in line) for line in finding_lines(finding))
+
+
+def finding_lines(
+    finding: Finding, folder: Path = Path(), *, brief: bool = False
+) -> Iterator[Line]:
+    """`folder` holds the report."""
     for stack in finding.stacks:
-        if stack.role in ("access", "held"):
-            python = overview.python_rows(stack, _PYTHON_FRAMES)
-            lines += _stack_lines(stack)
-            lines += [*(f"  {row.name}  {row.remark}".rstrip() for row in python), ""]
-    if memory := overview.memory_origin(finding):
-        lines.append(f"{overview.memory_label(finding)}: {memory}")
-    if places := overview.other_lines(finding):
-        lines.append(f"Lines: {listed(places, limit=10)}")
-    lines += [f"{row.name}: {row.remark}" for row in overview.explored_facts(finding)]
-    if finding.owner:
-        lines.append(f"Owner: {finding.owner}")
-    if tests := overview.finding_tests(finding):
-        lines.append(f"Tests: {listed(tests, limit=_TESTS_NAMED)}")
-    if finding.repro:
-        lines.append(f"Reproduce: {finding.repro}")
-    else:
-        lines.append(f"Logs: {listed(finding.logs)}")
-    text = _as_text(lines)
-    return text if finding.stacks else f"{clipped(visible(finding.text), 4000)}\n\n{text}"
+        if stack.role == "access" or (stack.role == "held" and not brief):
+            yield from _stack_lines(stack, brief)
+            for row in overview.python_rows(stack, 3 if brief else 12):
+                yield (f"  {row.name}", ""), (f"  {row.remark}".rstrip(), "cyan")
+    if not finding.stacks:
+        yield from (((f"| {line}", "dim"),) for line in abridged(finding.text, 30))
+    limit = 3 if brief else 10
+    rows = overview.memory_and_calls(finding, folder)
+    rows.append(overview.Row("Lines", listed(overview.other_lines(finding), limit=2 * limit)))
+    rows.append(overview.Row("Tests", listed(overview.finding_tests(finding), limit=limit)))
+    rows.append(overview.Row("Reproduce", finding.repro))
+    rows.append(overview.Row("Logs", "" if finding.repro else listed(finding.logs)))
+    yield from (((f"{row.name}: ", "dim"), (row.remark, "")) for row in rows if row.remark)
 
 
-def _stack_lines(stack: StackTrace) -> Iterator[str]:
+def _stack_lines(stack: StackTrace, brief: bool) -> Iterator[Line]:
     if stack.title:
-        yield stack.title
+        yield ((stack.title, ""),)
     if missing := overview.missing_stack(stack):
-        yield f"  {missing}"
+        yield ((f"  {missing}", "dim"),)
     excerpts = {excerpt.frame: excerpt.lines for excerpt in stack.source}
+    left = (6 if brief else 24) + (stack.telling or 0)
     for fold in overview.folds(stack):
         if fold.folded:
-            yield f"  ... {fold.caption}"
+            yield ((f"  ... {fold.caption}", "dim"),)
             continue
         for index, frame in enumerate(fold.frames, start=fold.start):
-            if index > (stack.telling or 0) + _FRAMES_BELOW_TELLING:
-                yield "  ..."
+            if (left := left - 1) < 0:
+                yield ((f"  ... {counted(len(stack.frames) - index, 'more frame')}", "dim"),)
                 return
-            yield f"  #{index} {clipped(frame.label, _LINE_CHARACTERS)}  {frame.where}"
+            name = clipped(frame.label, _LINE_CHARACTERS), "bold" * (index == stack.telling)
+            yield (f"  #{index} ", "dim"), name, (f"  {frame.where}", "cyan")
             for number, line in excerpts.get(index, {}).items():
-                yield f"    {'>' if number == frame.line else ' '}{number:>5} | {line}"
+                if not brief:
+                    yield ((f"    {'>' if number == frame.line else ' '}{number:>5} | {line}", ""),)
+                elif number == frame.line:
+                    yield (f"     {number} | ", "dim"), (line.strip(), "")

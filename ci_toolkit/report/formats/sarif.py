@@ -106,7 +106,8 @@ def _result(bug: Bug, finding: Finding, project: str) -> Json:
     text += f" {advice_with_address(bug)}".rstrip()
     if tests := overview.finding_tests(finding):
         text += f" Tests: {listed(tests)}."
-    text += "".join(f" {row.name}: {row.remark}." for row in overview.explored_facts(finding)[:1])
+    rows = overview.memory_and_calls(finding)
+    text += "".join(f" Calls: {row.remark}." for row in rows if row.name == "Calls")
     if finding.repro:
         text += f" Reproduce: {finding.repro}"
     stacks = [stack for stack in finding.stacks if stack.role == "access" and stack.frames]
