@@ -5,6 +5,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parent
 _ROOT = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parent
 
+NATIVE = PACKAGE / "native"
 DOCS = _ROOT / "docs"
 RECIPES = _ROOT / "recipes"
 SUPPRESSIONS = _ROOT / "suppressions"

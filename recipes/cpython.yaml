@@ -46,6 +46,17 @@ build:
         --disable-gil --with-thread-sanitizer \
         --without-ensurepip --without-system-libmpdec LIBS=-rdynamic \
         OPT="-DNDEBUG -O2" $LEFT_OUT
+    # These functions take a lock only to read, or fill a cache. The toolkit's readers.c says why
+    # that is marked. Unlike a patch, this fits every release, and it moves no line.
+    - |
+      readers='_PyType_Lookup\w*|_PyType_GetMRO|_PyType_GetBases|type_get_mro|_super_lookup_descr'
+      readers+='|get_module_by_def|PyType_GetModuleByDef|hackcheck|PyCell_GetRef|list_item_impl'
+      readers+='|ensure_shared_on_read|_Py_dict_lookup_threadsafe|_PyObject_TryGetInstanceAttribute'
+      cat "$READERS_HEADER" >>Include/cpython/critical_section.h
+      sed -i -E "/^($readers)\(.*[^;]$/,/^}/ {
+        s/(BEGIN_TYPE_LOCK|Py_BEGIN_CRITICAL_SECTION|update_cache_gil_disabled)\(.*\);/CI_TOOLKIT_READ(begin); &/
+        s/(END_TYPE_LOCK|Py_END_CRITICAL_SECTION|update_cache_gil_disabled)\(.*\);/& CI_TOOLKIT_READ(end);/ }" \
+        Objects/{type,dict,list}object.c Include/internal/pycore_cell.h
     - LINK_NOOP_RUNTIME=1 make -j"$JOBS"
     # --help turns the install's bytecode passes into nothing. One is made afterwards.
     - LINK_NOOP_RUNTIME=1 make -s install DESTDIR="$DESTDIR" COMPILEALL_OPTS=--help >/dev/null
@@ -59,67 +70,14 @@ build:
       for archive in "$DESTDIR$PREFIX"/lib/python*/config-*/libpython*.a; do
         ln -sf "${archive#"$DESTDIR$PREFIX"/lib/}" "$DESTDIR$PREFIX/lib/"
       done
-    # The interpreter tells the sanitizer of its calls through two pointers. A test run redirects
-    # them, to note the Python line behind each call as a made-up address. With the runtime's bit
-    # for foreign code set in it, the runtime asks for its name here and searches no module.
+    # With this path, modules and ctypes find the libraries that recipes built before the system's.
+    # Each environment links the program again, with these flags and the toolkit's own C.
     - |
-      cat >call_hooks.c <<'END'
-      #define UNSEEN __attribute__((disable_sanitizer_instrumentation))
-      void __real___tsan_func_entry(void *caller), __real___tsan_func_exit(void);
-      void (*ci_toolkit_on_entry)(void *caller) = __real___tsan_func_entry;
-      void (*ci_toolkit_on_exit)(void) = __real___tsan_func_exit;
-      UNSEEN void __wrap___tsan_func_entry(void *caller) { ci_toolkit_on_entry(caller); }
-      const unsigned long ci_toolkit_foreign_bit = 1UL << 60;
-      typedef void add_frame(void *stack, const char *function, const char *file, int, int);
-      UNSEEN void __tsan_symbolize_external_ex(unsigned long address, add_frame *add, void *stack) {
-          static char text[] = "<null> (00000000000000)";
-          address -= ci_toolkit_foreign_bit;
-          for (int at = 21; at > 7; at--, address /= 10) text[at] = '0' + address % 10;
-          add(stack, "<null>", text, 0, 0);
-      }
-      END
-    # Starting a thread orders all that came before it. So while a test run says that the process
-    # has one thread, the interpreter's own accesses cannot race, and the runtime is not told of them.
-    # The run may then take such a call out of the code.
-    - |
-      cat >>call_hooks.c <<'END'
-      #include <stdint.h>
-      _Bool ci_toolkit_is_alone;
-      void (*ci_toolkit_on_shortcut)(void *after_call);
-      #define TELL if (ci_toolkit_on_shortcut) ci_toolkit_on_shortcut(__builtin_return_address(0))
-      #define WRAP(type, name, parameters, arguments, shortcut) \
-          type __real___tsan_##name parameters; \
-          UNSEEN type __wrap___tsan_##name parameters { \
-              if (ci_toolkit_is_alone) { shortcut; } \
-              __attribute__((musttail)) return __real___tsan_##name arguments; \
-          }
-      #define PLAIN(bytes) \
-          WRAP(void, read##bytes, (void *at), (at), TELL; return) \
-          WRAP(void, write##bytes, (void *at), (at), TELL; return)
-      #define LOAD(bits, type, shortcut) \
-          WRAP(type, atomic##bits##_load, (volatile type *at, int order), (at, order), shortcut)
-      #define STORE(bits, type) \
-          WRAP(void, atomic##bits##_store, (volatile type *at, type value, int order), \
-               (at, value, order), TELL; *at = value; return)
-      #define ATOMIC(bits, type) LOAD(bits, type, TELL; return *at) STORE(bits, type)
-      PLAIN(1) PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16)
-      ATOMIC(8, uint8_t) STORE(16, uint16_t) ATOMIC(32, uint32_t) ATOMIC(64, uint64_t)
-      /* The runtime delivers a pending signal in an atomic operation. So it still gets one for
-       * every 256 bytecodes, which are loaded by 16 bits, and for every 256 calls. */
-      static uint8_t bytecodes, calls;
-      LOAD(16, uint16_t, if (++bytecodes) return *at)
-      UNSEEN void __wrap___tsan_func_exit(void) {
-          if (ci_toolkit_is_alone && !++calls) __real___tsan_atomic8_load(&calls, __ATOMIC_RELAXED);
-          ci_toolkit_on_exit();
-      }
-      END
-    - |
-      cc -O2 -fPIC -c call_hooks.c -o call_hooks.o
-      wrapped=$(nm call_hooks.o | sed -n 's/.* __wrap_/,--wrap=/p' | tr -d '\n')
-      # With this path, modules and ctypes find the libraries that recipes built before the system's.
-      make python LDFLAGS_NODIST="call_hooks.o -Wl$wrapped \
-        -Wl,--disable-new-dtags,-rpath,'\$\$ORIGIN/../lib'"
+      path="-Wl,--disable-new-dtags,-rpath,'\$\$ORIGIN/../lib'"
+      make python LDFLAGS_NODIST="$path"
       install python "$DESTDIR$PREFIX/bin/python$PYTHON_SERIES"
+      make -s --eval "flags:; @echo $path \$(LINKFORSHARED) \$(LIBS) \$(MODLIBS) \$(SYSLIBS)" flags \
+        >"$DESTDIR$PREFIX/libexec/link-flags"
 
 options:
   refcounts:

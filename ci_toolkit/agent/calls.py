@@ -1,6 +1,6 @@
 """Follows the calls into a project's native code: their names, and which ran concurrently.
 
-environment/native/native_calls.c says how calls are seen.
+native/module/native_calls.c says how calls are seen.
 """
 
 import os

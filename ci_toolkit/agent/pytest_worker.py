@@ -18,7 +18,7 @@ from .pytest_threads import Threading
 
 _RANK = {"passed": 0, "skipped": 1, "xfailed": 2, "failed": 3}
 _MACHINERY = re.compile(
-    r'^ *(?:\| +)?File "[^"\n]*/(?:_pytest|pluggy|_ci_toolkit_agent)/.*\n(?:    .*\n)*',
+    r'^ *(?:\| +)?File "[^"\n]*/(?:_pytest/|pluggy/|_ci_toolkit_).*\n(?:    .*\n)*',
     re.MULTILINE,
 )
 

@@ -4,13 +4,14 @@ import contextlib
 import faulthandler
 import os
 import threading
+from typing import Any
 
 from . import internals, procfs
 from .messages import Start
 
-# Built into every environment from environment/native/canary.c.
-native = __import__("_ci_toolkit_canary")
-_journal = __import__("_ci_toolkit_child").journal
+# Built into every environment from native/module.
+native = __import__("_ci_toolkit_native")
+child_hook: Any = __import__("_ci_toolkit_child")
 
 
 def take_over_process(settings: Start) -> None:
@@ -18,7 +19,6 @@ def take_over_process(settings: Start) -> None:
     os.environ.pop("LD_PRELOAD", None)
     if settings["own_preload"]:
         os.environ["LD_PRELOAD"] = settings["own_preload"]
-    native.end_skipping_in(os._exit)
     native.follow_python(os.fsencode(settings["stacks_prefix"]))
 
 
@@ -72,8 +72,8 @@ class Runtime:
 
 def note_libraries() -> None:
     """Tells the host of those that were loaded since the last call, as by ctypes."""
-    if _journal:
-        _journal.note_libraries()
+    if child_hook.journal:
+        child_hook.journal.note_libraries()
 
 
 def gil_is_on() -> bool:

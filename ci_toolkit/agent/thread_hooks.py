@@ -9,7 +9,7 @@ from typing import Any
 from . import internals
 from .channel import describe
 from .messages import Failure
-from .runtime import native
+from .runtime import child_hook, native
 
 STARTER = "_ci_toolkit_test"  # the attribute of a thread that names the test which started it
 _CALLBACK = "a callback on a native thread"
@@ -22,43 +22,17 @@ def _is_native_thread() -> bool:
     return all(one.ident != me or isinstance(one, foreign) for one in _all_threads())
 
 
-def _wrap_run(thread: threading.Thread) -> None:
-    """Guards the thread's stack, and has it linger when its work is done.
-
-    A thread's end takes locks of the interpreter's, and so does the next one's start. A short
-    thread would thus be ordered before those that begin late, and race with none.
-    """
-    attributes = vars(thread)
-    own_run = attributes.get("run")
-
-    def run() -> None:
-        attributes.pop("run", None)
-        if own_run:
-            attributes["run"] = own_run
-        # Dropping the last reference to an argument would order this thread before its parent.
-        kept = attributes.copy()
-        native.guard_thread()
-        try:
-            thread.run()
-        finally:
-            native.linger()
-            del kept
-
-    attributes["run"] = run
-
-
 class ThreadHooks:
     def __init__(self, *, wrap: bool) -> None:
         self.started_any = False  # since the test began
         self._test = ""
         self._errors: list[Failure] = []
+        child_hook.threads_linger = wrap
         start = threading.Thread.start
 
         @functools.wraps(start)
         def start_noted(thread: threading.Thread) -> None:
             self.started_any = True
-            if wrap and thread.ident is None:
-                _wrap_run(thread)
             thread.__dict__[STARTER] = self._test
             start(thread)
 

@@ -43,6 +43,7 @@ def build_interpreter(context: BuildContext, step: Step, entry: Path) -> None:
                 # Relative, because makefiles break on a path with a space in it.
                 variables |= {"PREFIX": PLACEHOLDER_PREFIX, "DESTDIR": "../staged"}
                 variables["NOOP_RUNTIME"] = "../bin/noop_runtime.o"
+                variables["READERS_HEADER"] = str(shims.READERS_HEADER)
                 run_script(log, step, variables | recipe_variables(step), source)
                 installed = staged / PLACEHOLDER_PREFIX.lstrip("/")
                 program = Installation(installed, installation.series).python

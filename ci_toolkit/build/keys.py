@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from os import environ
 
-from ci_toolkit.build.shims import NOOP_RUNTIME, SHIM_BODY
+from ci_toolkit.build.shims import NOOP_RUNTIME, READERS_HEADER, SHIM_BODY
 from ci_toolkit.build.steps import BUILD_LOGIC, Step
 from ci_toolkit.build.system import installed_versions
 from ci_toolkit.build.toolchain import Toolchain
@@ -21,7 +21,7 @@ _TRACING = "2"
 
 
 def toolchain_inputs(toolchain: Toolchain) -> KeyInputs:
-    logic = digest_of([BUILD_LOGIC, file_digest(SHIM_BODY), file_digest(NOOP_RUNTIME)])
+    logic = digest_of([BUILD_LOGIC, *map(file_digest, (SHIM_BODY, NOOP_RUNTIME, READERS_HEADER))])
     return {**toolchain.key_inputs(), "sanitizer": SANITIZER, "build logic": logic}
 
 

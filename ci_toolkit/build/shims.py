@@ -11,9 +11,11 @@ from pathlib import Path
 
 from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.recipe.templates import SANITIZER
+from ci_toolkit.shipped import NATIVE
 
 SHIM_BODY = Path(__file__).with_name("compiler_shim.sh")
-NOOP_RUNTIME = Path(__file__).with_name("noop_runtime.c")
+NOOP_RUNTIME = NATIVE / "interpreter" / "noop_runtime.c"
+READERS_HEADER = NATIVE / "interpreter" / "readers.h"
 
 # A recipe's own flags follow this, so `-gline-tables-only` there wins.
 _DEBUG_INFO = "-g"

@@ -22,6 +22,7 @@ _LARGEST_HASHED_DRIVER = 16 * 1024 * 1024
 class Toolchain:
     cc: Path
     cxx: Path
+    runtime: Path  # the sanitizer's, as an archive
     linker: Path
     symbolizer: Path
     ccache: Path | None
@@ -105,7 +106,7 @@ def _examine(cc: Path) -> Candidate | None:
     digest = digest_of([banner.splitlines()[0], driver, file_digest(runtime)])
     ccache = _first([shutil.which("ccache")])
     return Candidate(
-        cc, major, (), Toolchain(cc, cxx, linker, symbolizer, ccache, version[1], digest)
+        cc, major, (), Toolchain(cc, cxx, runtime, linker, symbolizer, ccache, version[1], digest)
     )
 
 

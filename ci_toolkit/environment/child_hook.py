@@ -1,9 +1,10 @@
-"""Installed in every environment, and imported at start-up through a `.pth` file.
+"""Installed in every environment, and imported at start-up through a `.pth` file or by start.c.
 
 It serves the agent, and the Python processes that tests start, which the runner cannot reach.
 Outside a test run it does nothing. It runs in every such process, so it imports nothing new.
 """
 
+import _thread
 import atexit
 import os
 import sys
@@ -20,8 +21,9 @@ BARE_PREFIX = "bare"
 # Names the file to which all processes of a run add what they load: a mark, a path and a zero byte.
 JOURNAL_VARIABLE = "CI_TOOLKIT_JOURNAL"
 UNINSTRUMENTED, INSTRUMENTED, IMPORTED, NOT_IMPORTED, GIL_ASKED_FOR = "0", "1", "i", "n", "g"
-_NATIVE = "_ci_toolkit_canary"
+_NATIVE = "_ci_toolkit_native"
 _MAX_ANCESTORS = 64
+threads_linger = True  # the agent may say otherwise
 
 
 def stacks_prefix(journal: str) -> str:
@@ -133,6 +135,45 @@ def _absolute(path: bytes) -> bytes:
         return path
 
 
+def _wrap_run(thread: "Any", native: "Any") -> None:
+    """Guards the thread's stack, and has it linger when its work is done.
+
+    A thread's end takes locks of the interpreter's, and so does the next one's start. A short
+    thread would thus be ordered before those that begin late, and race with none.
+    """
+    attributes = vars(thread)
+    own_run = attributes.get("run")
+
+    def run() -> None:
+        attributes.pop("run", None)
+        if own_run:
+            attributes["run"] = own_run
+        # Dropping the last reference to an argument would order this thread before its parent.
+        kept = attributes.copy()
+        native.guard_thread()
+        try:
+            thread.run()
+        finally:
+            native.linger()
+            del kept
+
+    attributes["run"] = run
+
+
+def _follow_threads() -> None:
+    """Beneath `threading`, which most processes have yet to import."""
+    native, start = __import__(_NATIVE), vars(_thread)["start_joinable_thread"]
+
+    def start_joinable_thread(function: "Any", *arguments: "Any", **options: "Any") -> "Any":
+        if threads_linger and getattr(function, "__qualname__", "") == "Thread._bootstrap":
+            _wrap_run(function.__self__, native)
+        return start(function, *arguments, **options)
+
+    vars(_thread)["start_joinable_thread"] = start_joinable_thread
+    if threading := sys.modules.get("threading"):
+        vars(threading)["_start_joinable_thread"] = start_joinable_thread
+
+
 def _join_run() -> Journal | None:
     has_log = "log_path=" in os.environ.get("TSAN_OPTIONS", "")
     adopted = "" if has_log and JOURNAL_VARIABLE in os.environ else _adopt(has_log=has_log)
@@ -141,8 +182,9 @@ def _join_run() -> Journal | None:
         return None
     journal = Journal(path)
     journal.follow_imports()
+    _follow_threads()
     atexit.register(journal.note_libraries)
-    # `env={}` and `-I` both lose PYTHON_GIL=0.
+    # `env={}` and `-I` both lose PYTHON_GIL=0, which the user's own interpreter needs.
     if (asked := getattr(sys.flags, "gil", None)) is None:
         __import__(_NATIVE).keep_gil_off()
     elif asked:

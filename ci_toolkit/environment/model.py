@@ -8,7 +8,7 @@ from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.records import EnvironmentRecord, NativeModule
 from ci_toolkit.sanitizer.suppressions import SuppressionFile
 
-CANARY_MODULE = "_ci_toolkit_canary"
+NATIVE_MODULE = "_ci_toolkit_native"
 # In site-packages. Without `.so`, it is not listed among the native modules that tests may load.
 PRELOADED_LIBRARY = "_ci_toolkit.preload"
 PLUGIN_BYTECODE = "share/ci-toolkit/bytecode"  # in the prefix

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ci_toolkit import events
 from ci_toolkit.agent.explore.trial_limits import LONGEST_SECONDS, PENALTIES
 from ci_toolkit.agent.messages import Batch, Mode, Outcome, Surveyed, Tried, is_a
-from ci_toolkit.environment.model import CANARY_MODULE
+from ci_toolkit.environment.model import NATIVE_MODULE
 from ci_toolkit.explore.lab import CHECKING, Answer, Request, request
 from ci_toolkit.explore.source import Source
 from ci_toolkit.findings.memory import Circumstances
@@ -24,8 +24,8 @@ from ci_toolkit.sanitizer.parser import parse_text
 # depend on those before it.
 _BATCH_SIZES: dict[str, int] = {"overlap": 25, "apart": 10}
 _BATCH_SIZE = 120
-_PLANT = f"{CANARY_MODULE}.planted_turn()"
-_PLANTED = request(Source([], [], _PLANT, _PLANT, {CANARY_MODULE}), "")
+_PLANT = f"{NATIVE_MODULE}.planted_turn()"
+_PLANTED = request(Source([], [], _PLANT, _PLANT, {NATIVE_MODULE}), "")
 _UNTRIED: Outcome = {"untried": True}
 
 # Makes an explorer of the child. The flag says whether only its forks may import the project.

@@ -29,9 +29,7 @@ _SANITIZER_SIGNALS = {
     "ILL": "SIGILL",
     "stack-overflow": "a stack overflow",
 }
-_TOO_DEEP = (
-    "ci-toolkit: the stack is too deep for the sanitizer"  # from environment/native/overflow.c
-)
+_TOO_DEEP = "ci-toolkit: the stack is too deep for the sanitizer"  # from native/module/overflow.c
 _MOST_CALLS = "it follows 65,536 nested calls"
 # What Python, C's assert and the C++ library print before they abort. Only a whole line is taken,
 # since a secret that was cut in two would not be masked.

@@ -15,7 +15,9 @@ from ci_toolkit.sources.requirements import NoSolution, Pinned, name_of
 from ci_toolkit.sources.resolving import SourceResolver
 from ci_toolkit.spec.model import Spec
 
-CLANG = Toolchain(*map(Path, ("cc", "c++", "ld", "symbolizer")), None, "19.1.7", "digest")
+CLANG = Toolchain(
+    *map(Path, ("cc", "c++", "runtime", "ld", "symbolizer")), None, "19.1.7", "digest"
+)
 
 
 @dataclass

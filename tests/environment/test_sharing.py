@@ -65,7 +65,7 @@ def test_a_first_run_on_a_pulled_environment_compiles_no_plugin(
     compiled = [path.read_bytes() for path in second.cache.glob("work/scratch/bytecode/*")]
     assert any(b"test_plugin.py" in code for code in compiled)
     assert not any(b"pytest_run_parallel/" in code for code in compiled)
-    assert not list(second.cache.glob("logs/canary-*"))
+    assert not list(second.cache.glob("logs/own-code-*"))
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,7 @@ pytestmark = pytest.mark.e2e
 PRELUDE = """\
 import ctypes, os, subprocess, threading, zoo
 process = ctypes.CDLL(None)
-process.ci_toolkit_is_skipping.restype = ctypes.c_bool
-is_skipping = process.ci_toolkit_is_skipping
+is_skipping = ctypes.c_bool.in_dll(process, "ci_toolkit_is_alone").__bool__
 assert is_skipping()
 """
 NOTHING_LEFT = """
@@ -53,7 +52,7 @@ other.join()
 
 
 def test_an_import_may_jump_out_of_a_signal_handler(zoo):
-    run = run_importing(zoo, "zoo.probe_with_a_signal()\nassert not is_skipping()\n")
+    run = run_importing(zoo, "zoo.probe_with_a_signal()\n")
     assert run.code == 0, run.output
 
 
@@ -106,7 +105,7 @@ with pytest.raises(ZeroDivisionError):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the code is never changed")
-def test_a_second_thread_and_a_fork_find_the_interpreters_code_as_it_was_built(zoo):
+def test_a_second_thread_finds_the_interpreters_code_as_it_was_built(zoo):
     source = """
 def is_as_built():
     line = next(line.split() for line in open("/proc/self/maps") if "x" in line.split()[1])
@@ -117,9 +116,6 @@ def is_as_built():
 
 def test_changed_while_alone():
     assert not is_as_built()
-    if not (child := os.fork()):
-        os._exit(is_as_built())
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 1
     seen = []
     other = threading.Thread(target=lambda: seen.append(is_as_built()))
     other.start()

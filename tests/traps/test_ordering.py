@@ -58,12 +58,83 @@ OWN_THREADS = """
 
         run([threading.Thread(target=customer) for _ in range(4)])
 """
+# In these, much of the code runs for the first time in its process.
+FIRST_THREAD = """
+    import ext, multiprocessing, pytest, subprocess, sys, threading
+    from both import both
+
+    def race():
+        both(ext.take{twin})
+
+    def test_beside_the_test():
+        race()
+
+    @pytest.mark.parametrize("method", ["fork", "spawn"])
+    def test_in_multiprocessing(method):
+        child = multiprocessing.get_context(method).Process(target=both, args=[ext.take{twin}])
+        child.start()
+        child.join()
+
+    def test_in_a_program():
+        program = "import both, ext; both.both(ext.take{twin})"
+        subprocess.run([sys.executable, "-c", program], cwd="tests")
+
+    def test_between_first_reads():
+        class Shop:
+            def open(self): pass
+            def close(self): pass
+
+        shop, counter = Shop(), bytearray(8)
+        shop.first, shop.last, shelf, prices = [], [], [[], []], {{"a": [], "b": []}}
+
+        def customer():
+            shop.open(), shop.first, shelf[0], prices["a"]
+            ext.take{twin}_from(counter)
+            shop.close(), shop.last, shelf[1], prices["b"], counter
+            shop.open(), shop.first, shelf[0], prices["a"]
+
+        both(customer)
+"""
+# Only the cache of types orders the last thread after the first, which made what it finds there.
+THROUGH_A_TYPE = """
+    import ext, threading, time
+
+    class Shop:
+        counter = None
+
+    def test_it():
+        def publish():
+            counter = bytearray(8)
+            ext.take_from(counter)
+            Shop.counter = counter
+
+        def look(delay, use):
+            time.sleep(delay)
+            while not (counter := Shop.counter):
+                time.sleep(0.01)
+            use(counter)
+
+        threads = [
+            threading.Thread(target=look, args=(0.5, ext.take_from)),
+            threading.Thread(target=look, args=(0, len)),
+            threading.Thread(target=publish),
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+"""
 WAYS = pytest.mark.parametrize(
     ("tests", "threads"), [(UNDER_THREADS, 4), (OWN_THREADS, 1)], ids=["--threads", "own"]
 )
+ALL_WAYS = pytest.mark.parametrize(
+    ("tests", "threads"),
+    [(UNDER_THREADS, 4), (OWN_THREADS, 1), (FIRST_THREAD, 1)],
+    ids=["--threads", "own", "first"],
+)
 
 
-@WAYS
+@ALL_WAYS
 @pytest.mark.parametrize("rounds", [3, pytest.param(20, marks=pytest.mark.slow)])
 def test_each_test_shows_it_in_every_round(trap, tests, threads, rounds):
     project = trap({"tests/test_it.py": tests.format(twin="")})
@@ -76,12 +147,16 @@ def test_each_test_shows_it_in_every_round(trap, tests, threads, rounds):
     }
 
 
-@WAYS
+@ALL_WAYS
 def test_the_twins_are_clean(trap, tests, threads):
     project = trap({"tests/test_it.py": tests.format(twin="_safely")})
     run = project.test("--threads", threads, expect=0)
     assert run.report["environment"]["libraries"][0]["options"]["refcounts"] == "relaxed"
     assert "cpython.refcounts=relaxed" in run.notes
+
+
+def test_what_a_thread_puts_into_a_type_is_ordered_before_all_who_find_it(trap):
+    trap({"tests/test_it.py": THROUGH_A_TYPE}).test(expect=0)
 
 
 def test_the_patch_is_an_option_and_fails_clearly_on_another_tree(trap, tmp_path):

@@ -191,7 +191,7 @@ def test_an_optional_extension_that_did_not_compile_is_named(trap):
 
 def test_the_gil_stays_off_in_children(trap):
     tests = """
-        import os, pytest, subprocess, sys
+        import ext, os, pytest, shutil, subprocess, sys, venv
 
         CHILD = "import ext, sys; sys.exit(sys._is_gil_enabled())"
 
@@ -199,6 +199,15 @@ def test_the_gil_stays_off_in_children(trap):
         @pytest.mark.parametrize("env", [None, {}, {"TSAN_OPTIONS": os.environ["TSAN_OPTIONS"]}])
         def test_off(flags, env):
             subprocess.run([sys.executable, *flags, "-c", CHILD], env=env, check=True)
+
+        def test_without_site():
+            find = f"import sys; sys.path += {sys.path!r}; "
+            subprocess.run([sys.executable, "-S", "-c", find + CHILD], env={}, check=True)
+
+        def test_in_a_virtual_environment(tmp_path):
+            venv.create(tmp_path, symlinks=True)
+            shutil.copy(ext.__file__, next(tmp_path.glob("lib/*/site-packages")))
+            subprocess.run([tmp_path / "bin/python", "-c", CHILD], env={}, check=True)
 
         def test_asked_for():
             assert subprocess.run([sys.executable, "-X", "gil=1", "-c", CHILD], env={}).returncode

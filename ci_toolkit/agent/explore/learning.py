@@ -1,7 +1,7 @@
 """Notes which native operations the tests use, on which objects and with which arguments.
 
 No object is kept. An object is known by the call that made it and the first calls on it since.
-environment/native/learning.c says how calls are seen.
+native/module/learning.c says how calls are seen.
 """
 
 import contextlib

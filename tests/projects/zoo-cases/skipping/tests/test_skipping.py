@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zoo
 
-is_skipping = ctypes.CDLL(None).ci_toolkit_is_skipping
-is_skipping.restype = ctypes.c_bool
+is_skipping = ctypes.c_bool.in_dll(ctypes.CDLL(None), "ci_toolkit_is_alone").__bool__
 
 
 def beside_a_late_thread(function):

@@ -1,5 +1,5 @@
 /* Writes each Python stack once into a file, and names it by a token. It takes no lock and counts
- * no reference. run/python_stacks.py reads the file. Part of the module in canary.c.
+ * no reference. run/python_stacks.py reads the file.
  *
  * The file is a hash table of records. A stack's record holds three offsets, each of which may be
  * 0: the native operation that was called, the innermost frame, and the list of its callers, which

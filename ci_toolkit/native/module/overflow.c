@@ -1,4 +1,4 @@
-/* Makes runaway recursion end as a stack overflow. Part of the module in canary.c.
+/* Makes runaway recursion end as a stack overflow.
  *
  * The runtime keeps its own list of each thread's calls, with room for 65,536 and no check. Beyond
  * that it overwrites its other memory, and then hangs or exits with 0. */

@@ -125,36 +125,17 @@ function ci_toolkit_open_stacks;
 extern PyMethodDef ci_toolkit_native_calls[], ci_toolkit_stubs[], ci_toolkit_learning[];
 extern PyMethodDef ci_toolkit_exploring[];
 
-/* From skip_sync.c, where that is preloaded. */
-void ci_toolkit_resume_skipping(bool has_forgotten) __attribute__((weak));
-void ci_toolkit_end_skipping(void) __attribute__((weak));
+/* From the preloaded library, and from the interpreter unless that is the user's own. */
 long ci_toolkit_threads_started(void) __attribute__((weak));
+void ci_toolkit_be_alone_again(bool has_forgotten) __attribute__((weak));
 
 static PyObject *threads_started(PyObject *module, PyObject *unused) {
     return PyLong_FromLong(ci_toolkit_threads_started ? ci_toolkit_threads_started() : 0);
 }
 
 static PyObject *resume_skipping(PyObject *module, PyObject *has_forgotten) {
-    if (ci_toolkit_resume_skipping) ci_toolkit_resume_skipping(has_forgotten == Py_True);
+    if (ci_toolkit_be_alone_again) ci_toolkit_be_alone_again(has_forgotten == Py_True);
     Py_RETURN_NONE;
-}
-
-static PyCFunctionFastWithKeywords exit_at_once;
-
-static PyObject *end_skipping_and_exit(PyObject *module, PyObject *const *arguments,
-                                       Py_ssize_t count, PyObject *names) {
-    ci_toolkit_end_skipping();
-    return exit_at_once(module, arguments, count, names);
-}
-
-/* Given os._exit. The runtime would take an exit while it skips for a fault of its own. */
-static PyObject *end_skipping_in(PyObject *module, PyObject *exit) {
-    if (ci_toolkit_end_skipping && PyCFunction_GetFlags(exit) == (METH_FASTCALL | METH_KEYWORDS)) {
-        PyCFunction *code = &((PyCFunctionObject *)exit)->m_ml->ml_meth;
-        exit_at_once = (PyCFunctionFastWithKeywords)*code;
-        *code = (PyCFunction)end_skipping_and_exit;
-    }
-    return PyErr_Occurred() ? NULL : Py_None;
 }
 
 static PyMethodDef methods[] = {
@@ -173,7 +154,6 @@ static PyMethodDef methods[] = {
     {"guard_thread", ci_toolkit_guard_thread, METH_NOARGS, NULL},
     {"threads_started", threads_started, METH_NOARGS, NULL},
     {"resume_skipping", resume_skipping, METH_O, NULL},
-    {"end_skipping_in", end_skipping_in, METH_O, NULL},
     {"follow_python", ci_toolkit_follow_python, METH_O, NULL},
     {"hook_library", ci_toolkit_hook_library, METH_O, NULL},
     {"has_room_for_stacks", ci_toolkit_has_room_for_stacks, METH_NOARGS, NULL},
@@ -191,6 +171,6 @@ static int add_functions(PyObject *module) {
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, add_functions}, {Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0, NULL}};
 static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "_ci_toolkit_canary", .m_methods = methods, .m_slots = slots};
+    PyModuleDef_HEAD_INIT, .m_name = "_ci_toolkit_native", .m_methods = methods, .m_slots = slots};
 
-PyMODINIT_FUNC PyInit__ci_toolkit_canary(void) { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC PyInit__ci_toolkit_native(void) { return PyModuleDef_Init(&definition); }

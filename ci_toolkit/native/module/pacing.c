@@ -1,6 +1,5 @@
 /* Makes threads wait for each other without ordering them for the sanitizer. It follows locks,
- * files and all atomics but relaxed ones, so this uses relaxed atomics and bare system calls.
- * Part of the module in canary.c. */
+ * files and all atomics but relaxed ones, so this uses relaxed atomics and bare system calls. */
 #include <Python.h>
 #include <dirent.h>
 #include <fcntl.h>

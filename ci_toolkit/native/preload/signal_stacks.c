@@ -1,6 +1,8 @@
 /* Gives each new thread a spare stack for signals, which the runtime does only for the main thread.
  * Without one, a thread whose stack overflows dies with no report. The system calls are bare, as
- * the runtime does not know the thread yet. This is part of the preloaded library. */
+ * the runtime does not know the thread yet.
+ *
+ * This library is preloaded, so the runtime calls it where it would call the C library. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -23,9 +25,16 @@ static void *with_spare_stack(void *spare) {
     return result;
 }
 
-__attribute__((visibility("hidden")))
-int create_with_signal_stack(__typeof__(pthread_create) *create, pthread_t *thread,
-                             const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+/* The first is the runtime's own. */
+static _Atomic long threads_started;
+
+long ci_toolkit_threads_started(void) { return threads_started; }
+
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                   void *argument) {
+    static __typeof__(pthread_create) *_Atomic create;
+    if (!create) create = dlsym(RTLD_NEXT, "pthread_create");
+    threads_started++;
     struct start *spare = (void *)syscall(SYS_mmap, 0L, SPARE_STACK_BYTES, PROT_READ | PROT_WRITE,
                                           MAP_PRIVATE | MAP_ANONYMOUS, -1L, 0L);
     if (spare == MAP_FAILED) return create(thread, attributes, run, argument);
@@ -33,6 +42,11 @@ int create_with_signal_stack(__typeof__(pthread_create) *create, pthread_t *thre
     int error = create(thread, attributes, with_spare_stack, spare);
     if (error) syscall(SYS_munmap, spare, SPARE_STACK_BYTES);
     return error;
+}
+
+void ci_toolkit_start_inlining(void) __attribute__((weak));
+__attribute__((constructor)) static void start(void) {
+    if (ci_toolkit_start_inlining) ci_toolkit_start_inlining();
 }
 
 static void (*guard)(void);

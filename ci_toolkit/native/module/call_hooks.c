@@ -1,4 +1,4 @@
-/* Puts Python's frames into the sanitizer's stacks. Part of the module in canary.c.
+/* Puts Python's frames into the sanitizer's stacks.
  *
  * Each instrumented function tells the runtime who called it, and the runtime can restore that list
  * for an earlier access. Where the caller is the interpreter, a token for the Python stack goes
@@ -8,11 +8,11 @@
 #include <dlfcn.h>
 #include <link.h>
 
-/* From the cpython recipe: the interpreter's own functions report through these. */
+/* From interpreter/accesses.c: the interpreter's own functions report through these. */
 extern void (*ci_toolkit_on_entry)(void *caller) __attribute__((weak));
 extern void (*ci_toolkit_on_exit)(void) __attribute__((weak));
-/* From skip_sync.c, where that is preloaded. */
-void ci_toolkit_tell_of_skipping(void (*listener)(bool is_skipping)) __attribute__((weak));
+/* From interpreter/alone.c. */
+void ci_toolkit_tell_of_being_alone(void (*listener)(bool is_alone)) __attribute__((weak));
 
 struct range {
     uintptr_t start, size;
@@ -137,8 +137,8 @@ PyObject *ci_toolkit_follow_python(PyObject *module, PyObject *prefix) {
     store_stacks_at(path);
     page = sysconf(_SC_PAGESIZE);
     evaluator = (struct range){(uintptr_t)found.dli_saddr, symbol->st_size};
-    if (&ci_toolkit_on_entry && ci_toolkit_tell_of_skipping)
-        ci_toolkit_tell_of_skipping(follow_interpreter);
+    if (ci_toolkit_tell_of_being_alone)
+        ci_toolkit_tell_of_being_alone(follow_interpreter);
     dl_iterate_phdr(hook_library, NULL);
     return Py_None;
 }

@@ -4,7 +4,7 @@
  * calls are still two fifths of its time. So a call that has happened once is overwritten with an
  * instruction that does the same, and all are put back before a second thread starts.
  *
- * This is part of the preloaded library. On other processors, or where the system forbids writing
+ * On other processors, or where the system forbids writing
  * to code, the calls stay. */
 #define _GNU_SOURCE
 #include <link.h>
@@ -12,15 +12,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-__attribute__((visibility("hidden"))) void start_inlining(void), put_calls_back(void);
+#include "interpreter.h"
 
 #ifndef __x86_64__
-void start_inlining(void) {}
+void take_out(void *after_call) {}
 void put_calls_back(void) {}
 #else
-
-/* From the recipe: a wrapper gives this the address that it will return to. */
-extern void (*ci_toolkit_on_shortcut)(void *after_call) __attribute__((weak));
 
 enum { CALL_OPCODE = 0xe8, CALL_BYTES = 5, MOST_CALLS = 1 << 17 };
 
@@ -59,7 +56,7 @@ static void overwrite(unsigned char *place, const void *instruction) {
     *(volatile unaligned *)place = word;
 }
 
-static void take_out(void *after_call) {
+void take_out(void *after_call) {
     unsigned char *place = (unsigned char *)after_call - CALL_BYTES;
     if (count == MOST_CALLS || place < code_start || place + sizeof(uint64_t) > code_end) return;
     if (*place != CALL_OPCODE) return;
@@ -85,15 +82,14 @@ static int open_code(struct dl_phdr_info *program, size_t size, void *unused) {
         code_start = (unsigned char *)(program->dlpi_addr + one->p_vaddr);
         code_end = code_start + one->p_memsz;
         unsigned char *page = code_start - (uintptr_t)code_start % sysconf(_SC_PAGESIZE);
-        if (!mprotect(page, code_end - page, PROT_READ | PROT_WRITE | PROT_EXEC))
-            ci_toolkit_on_shortcut = take_out;
+        if (mprotect(page, code_end - page, PROT_READ | PROT_WRITE | PROT_EXEC)) code_end = NULL;
         break;
     }
     return 1; /* the program is listed first */
 }
 
-void start_inlining(void) {
-    if (&ci_toolkit_on_shortcut) dl_iterate_phdr(open_code, NULL);
+void ci_toolkit_start_inlining(void) {
+    dl_iterate_phdr(open_code, NULL);
 }
 
 #endif

@@ -11,11 +11,23 @@
 #define IGNORE_SIZES(name) \
     IGNORE(name##1) IGNORE(name##2) IGNORE(name##4) IGNORE(name##8) IGNORE(name##16)
 
-IGNORE(init) IGNORE(func_entry) IGNORE(func_exit) IGNORE(vptr_read) IGNORE(vptr_update)
-IGNORE(read_range) IGNORE(write_range) IGNORE(acquire) IGNORE(release)
-IGNORE(ignore_thread_begin) IGNORE(ignore_thread_end)
-IGNORE_SIZES(read) IGNORE_SIZES(write) IGNORE_SIZES(read_write)
-IGNORE_SIZES(unaligned_read) IGNORE_SIZES(unaligned_write) IGNORE_SIZES(unaligned_read_write)
+IGNORE(init)
+IGNORE(func_entry)
+IGNORE(func_exit)
+IGNORE(vptr_read)
+IGNORE(vptr_update)
+IGNORE(read_range)
+IGNORE(write_range)
+IGNORE(acquire)
+IGNORE(release)
+IGNORE(ignore_thread_begin)
+IGNORE(ignore_thread_end)
+IGNORE_SIZES(read)
+IGNORE_SIZES(write)
+IGNORE_SIZES(read_write)
+IGNORE_SIZES(unaligned_read)
+IGNORE_SIZES(unaligned_write)
+IGNORE_SIZES(unaligned_read_write)
 
 void *__tsan_memcpy(void *to, const void *from, size_t size) { return memcpy(to, from, size); }
 void *__tsan_memmove(void *to, const void *from, size_t size) { return memmove(to, from, size); }
@@ -50,7 +62,10 @@ void *__tsan_memset(void *to, int byte, size_t size) { return memset(to, byte, s
     UPDATE(bits, fetch_and, fetch_and) UPDATE(bits, fetch_or, fetch_or) \
     UPDATE(bits, fetch_xor, fetch_xor) UPDATE(bits, fetch_nand, fetch_nand)
 
-ATOMICS(8) ATOMICS(16) ATOMICS(32) ATOMICS(64)
+ATOMICS(8)
+ATOMICS(16)
+ATOMICS(32)
+ATOMICS(64)
 
 void __tsan_atomic_thread_fence(void) { __atomic_thread_fence(STRONGEST); }
 void __tsan_atomic_signal_fence(void) { __atomic_signal_fence(STRONGEST); }

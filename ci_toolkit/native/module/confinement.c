@@ -1,5 +1,4 @@
 /* Keeps the calls that exploring makes from reaching outside their process and its scratch folder.
- * Part of the module in canary.c.
  *
  * Landlock allows writes in that folder alone. A seccomp filter allows only the system calls that
  * computing needs: no socket, no new process, no signal to another, no change of a file's mode. */

@@ -1,6 +1,6 @@
 /* Finds the code behind a project's method, slot or attribute, and puts a stub in front of it.
  * Types and functions stay the same objects. A stub ends in a jump: it orders nothing, and shows in
- * no stack. Part of the module in canary.c. */
+ * no stack. */
 #include "stubs.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-/* The calls that exploring needs and Python does not offer. Part of the module in canary.c. */
+/* The calls that exploring needs and Python does not offer. */
 #include <Python.h>
 #include <dlfcn.h>
 #include <stdatomic.h>

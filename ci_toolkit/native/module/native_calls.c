@@ -2,8 +2,7 @@
  * entered it with nothing ordering them. agent/calls.py names the operations.
  *
  * An operation is known by the address of its code, which changes nothing in the project. Only one
- * that shares its code, or is too small to be instrumented, gets a stub. Part of the module in
- * canary.c. */
+ * that shares its code, or is too small to be instrumented, gets a stub. */
 #include "stubs.h"
 
 #include <unwind.h>

@@ -1,7 +1,6 @@
 /* Lets exploring see the calls that tests make into a project's native code, with their arguments.
  * Python's own hooks give no arguments and know nothing of slots, so the stubs of stubs.c do this.
- * A stub tells of its first few calls in a test, and only while that test has started no thread.
- * Part of the module in canary.c. */
+ * A stub tells of its first few calls in a test, and only while that test has started no thread. */
 #include "stubs.h"
 
 #define CALLS_TOLD 6

@@ -1,5 +1,5 @@
 /* Reads what the runtime keeps for each thread and offers no function for. Its layout is found by
- * experiment, so with an unknown runtime the callers go without. Part of the module in canary.c. */
+ * experiment, so with an unknown runtime the callers go without. */
 #include "unseen.h"
 
 #define WORDS_SEARCHED 16
@@ -9,9 +9,6 @@
 void *__tsan_get_current_fiber(void) __attribute__((weak));
 void __tsan_release(void *address) __attribute__((weak));
 void __tsan_flush_memory(void) __attribute__((weak));
-/* From skip_sync.c, where that is preloaded. */
-void ci_toolkit_end_skipping(void) __attribute__((weak));
-void ci_toolkit_resume_skipping(bool has_forgotten) __attribute__((weak));
 
 static int calls_word = -1, clock_offset, generation_offset;
 
@@ -57,7 +54,6 @@ static void start_generation(void) {
 
 bool find_clock(void) {
     if (generation_offset || !__tsan_release || !__tsan_flush_memory) return generation_offset;
-    if (ci_toolkit_end_skipping) ci_toolkit_end_skipping();
     start_generation();
     for (int offset = 16; !clock_offset && offset < BYTES_SEARCHED - 512; offset += 16)
         if (follows_epoch(offset + 2 * SLOT)) clock_offset = offset;
@@ -66,7 +62,6 @@ bool find_clock(void) {
     start_generation();
     for (int at = clock_offset + 512; clock_offset && !generation_offset && at < BYTES_SEARCHED; at += 8)
         if (STATE(uint64_t, at) == before[at / 8] + 1) generation_offset = at;
-    if (ci_toolkit_resume_skipping) ci_toolkit_resume_skipping(false);
     return generation_offset;
 }
 
