@@ -11,6 +11,7 @@ from ci_toolkit.build.steps import Plan, Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.store import Wanted
 from ci_toolkit.conventions import SOURCE_ROOT
+from ci_toolkit.environment import suite_tools
 from ci_toolkit.environment.assembly import INVENTORY_FILE
 from ci_toolkit.environment.checks import Checks
 from ci_toolkit.environment.inventory import InstalledFiles
@@ -88,6 +89,13 @@ def _test_source(context: BuildContext, plan: Plan) -> Path | None:
     return context.store.obtain(wanted, lambda folder: source.write(folder / "src"))[0].sources
 
 
+def _tools(context: BuildContext, plan: Plan, installation: Installation) -> tuple[Path, ...]:
+    if plan.suite.kind == "bazel":
+        return ()  # it has a toolchain of its own
+    checked = [plan.target.name, *(step.name for step in plan.steps)]
+    return (suite_tools.compilers(context), *suite_tools.host_tools(context, installation, checked))
+
+
 def describe(
     context: BuildContext, plan: Plan, built: Mapping[str, Entry], entry: Entry
 ) -> Environment:
@@ -145,6 +153,7 @@ def describe(
         notes=tuple(checks.notes),
         problems=tuple(checks.problems),
         left_out=plan.left_out,
+        tools=_tools(context, plan, installation),
         archer=archer,
         without_tests=plan.without_tests,
     )

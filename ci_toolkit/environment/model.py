@@ -45,6 +45,7 @@ class Environment:
     notes: tuple[str, ...]  # for every report
     problems: tuple[str, ...]  # any of these makes a run incomplete
     left_out: tuple[str, ...]  # test files that the detected selection passes over
+    tools: tuple[Path, ...] = ()  # folders with compilers and build tools for the tests
     archer: Path | None = None  # where instrumented code uses OpenMP
     without_tests: str = ""  # what to say if none is collected, where the project shows none
 
@@ -52,7 +53,8 @@ class Environment:
         """`base` with this interpreter first on PATH, its GIL off, and no other Python's paths."""
         foreign = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONPYCACHEPREFIX")
         variables = {name: value for name, value in base.items() if name not in foreign}
-        variables["PATH"] = f"{self.prefix / 'bin'}:{base.get('PATH', '/usr/bin:/bin')}"
+        folders = (*self.tools, self.prefix / "bin", base.get("PATH", "/usr/bin:/bin"))
+        variables["PATH"] = ":".join(map(str, folders))
         variables["PYTHON_GIL"] = "0"
         variables["PYTHONNOUSERSITE"] = "1"
         # Neither the cache entry nor the user's checkout may be written to.
