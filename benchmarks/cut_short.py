@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from ci_toolkit.report.runs import load_run
-from ci_toolkit.run.durations import render_durations
+from ci_toolkit.run.scheduling.durations import render_durations
 
 TOOLKIT = (sys.executable, "-m", "ci_toolkit")
 SHARE, ROUNDS = 5, 3

@@ -7,7 +7,7 @@ import click
 from ci_toolkit.cli.main import cli
 from ci_toolkit.report.document import read_document
 from ci_toolkit.report.merge import build_report
-from ci_toolkit.run.durations import read_durations
+from ci_toolkit.run.scheduling.durations import read_durations
 from ci_toolkit.sources.lock import Lock
 
 RUN = Path(__file__).parent / "data/format-1/run"

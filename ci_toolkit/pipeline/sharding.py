@@ -18,7 +18,7 @@ from ci_toolkit.progress import Progress
 from ci_toolkit.report.document import DURATIONS_FILE
 from ci_toolkit.report.merge import build_report
 from ci_toolkit.run import outfolder
-from ci_toolkit.run.durations import read_durations, render_durations
+from ci_toolkit.run.scheduling.durations import read_durations, render_durations
 from ci_toolkit.runfolder import LOCK_FILE, is_run_folder
 from ci_toolkit.spec.model import OPTIONS, Spec
 from ci_toolkit.textfile import write_atomically

@@ -14,10 +14,10 @@ from ci_toolkit.environment.model import NATIVE_MODULE
 from ci_toolkit.explore.lab import CHECKING, Answer, Request, request
 from ci_toolkit.explore.source import Source
 from ci_toolkit.findings.memory import Circumstances
-from ci_toolkit.run import postmortem
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import WorkerLost
+from ci_toolkit.run.processes import postmortem
+from ci_toolkit.run.processes.child import Child
 from ci_toolkit.sanitizer.parser import parse_text
 
 # Trials that share a fork, or else an order. Never by the number of cores: what a trial shows may

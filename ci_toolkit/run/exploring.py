@@ -13,11 +13,11 @@ from ci_toolkit.explore.lessons import Lessons
 from ci_toolkit.explore.search import Race
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.redaction import redact
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.explorers import Clock, Explorers
 from ci_toolkit.run.model import Case, Result, WorkerLost
 from ci_toolkit.run.native_calls import lines_in
+from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.base import Suite
 from ci_toolkit.wording import counted

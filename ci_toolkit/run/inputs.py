@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ci_toolkit.redaction import CACHE_TOKEN_VARIABLE, secret_values, spelled_out
-from ci_toolkit.run.durations import read_durations
+from ci_toolkit.run.scheduling.durations import read_durations
 from ci_toolkit.run.variables import passed_variables
 from ci_toolkit.sanitizer import options as tsan
 from ci_toolkit.sanitizer.suppressions import SuppressionFile, read_rules

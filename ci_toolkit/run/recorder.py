@@ -13,9 +13,9 @@ from ci_toolkit.findings.judge import Judge
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.findings.source_lines import collect_source_lines
 from ci_toolkit.redaction import redact
-from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Result
 from ci_toolkit.run.output import clip
+from ci_toolkit.run.scheduling.durations import Estimates
 from ci_toolkit.runfolder import LOGS_FOLDER, RunWriter
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.readable import readable_names

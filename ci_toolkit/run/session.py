@@ -11,11 +11,12 @@ from dataclasses import replace
 
 from ci_toolkit import events
 from ci_toolkit.machine import usable_memory
-from ci_toolkit.run import canary, durations, shards
-from ci_toolkit.run.agents import Agents
+from ci_toolkit.run.checks import canary
+from ci_toolkit.run.checks.loaded import Loaded
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.loaded import Loaded
 from ci_toolkit.run.model import Case, Inventory, RunStopped
+from ci_toolkit.run.processes.agents import Agents
+from ci_toolkit.run.scheduling import durations, shards
 from ci_toolkit.run.suites.base import Suite
 from ci_toolkit.run.supervisor import Supervisor
 from ci_toolkit.run.triage import Failure, Triage, can_run_again

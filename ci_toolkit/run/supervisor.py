@@ -9,10 +9,17 @@ from functools import partial
 
 from ci_toolkit.run import triage
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Job, Result, RunStopped, WorkerLost
-from ci_toolkit.run.scheduler import DevicePool, Lane, Scheduler, Unit, in_given_order, make_units
-from ci_toolkit.run.spreading import Spreader
+from ci_toolkit.run.scheduling.durations import Estimates
+from ci_toolkit.run.scheduling.scheduler import (
+    DevicePool,
+    Lane,
+    Scheduler,
+    Unit,
+    in_given_order,
+    make_units,
+)
+from ci_toolkit.run.scheduling.spreading import Spreader
 from ci_toolkit.run.suites.base import Seat, Suite, Worker
 from ci_toolkit.wording import clock
 

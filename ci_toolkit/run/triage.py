@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ci_toolkit import events
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Result, WorkerLost
-from ci_toolkit.run.spreading import spread
+from ci_toolkit.run.scheduling.spreading import spread
 from ci_toolkit.run.suites.base import Seat, Suite
 from ci_toolkit.wording import counted
 

@@ -9,8 +9,8 @@ from unittest.mock import Mock
 import pytest
 
 from ci_toolkit.agent.messages import Event, Order, decode, encode
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.model import RunStopped
+from ci_toolkit.run.processes.child import Child
 
 RUN = {"do": "run", "tests": ["a::b[\n\udcff]"], "prefix": "p", "seed": 0, "in_one_thread": False}
 FINISHED = {

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.run.durations import read_durations
+from ci_toolkit.run.scheduling.durations import read_durations
 from ci_toolkit.sanitizer.options import accept, format_options, parse_options
 
 

@@ -5,11 +5,11 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Job
-from ci_toolkit.run.scheduler import DevicePool, Scheduler, make_units
+from ci_toolkit.run.scheduling.durations import Estimates
+from ci_toolkit.run.scheduling.scheduler import DevicePool, Scheduler, make_units
+from ci_toolkit.run.scheduling.shards import split
 from ci_toolkit.run.session import affordable_workers
-from ci_toolkit.run.shards import split
 
 SHAPES = st.tuples(
     st.sampled_from("abc"), st.sampled_from(["", "", "db", "gpu"]), st.integers(1, 6)

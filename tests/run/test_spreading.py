@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case, Job, Result
-from ci_toolkit.run.scheduler import Scheduler, make_units
-from ci_toolkit.run.spreading import Spreader, spread
+from ci_toolkit.run.scheduling.durations import Estimates
+from ci_toolkit.run.scheduling.scheduler import Scheduler, make_units
+from ci_toolkit.run.scheduling.spreading import Spreader, spread
 
 SUITES = st.lists(st.lists(st.integers(1, 6), min_size=1, max_size=4), min_size=1, max_size=4)
 FAILS_ONCE = """\

@@ -18,7 +18,7 @@ from ci_toolkit.report.formats.junit import render_junit
 from ci_toolkit.report.formats.markdown import render_markdown
 from ci_toolkit.report.formats.plaintext import pointing_at
 from ci_toolkit.report.formats.sarif import render_sarif
-from ci_toolkit.run.durations import render_durations
+from ci_toolkit.run.scheduling.durations import render_durations
 from ci_toolkit.textfile import write_atomically
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ci_toolkit.agent.messages import Finished, Ready, Run
-from ci_toolkit.run import postmortem
-from ci_toolkit.run.child import Child
-from ci_toolkit.run.exits import Exits
 from ci_toolkit.run.model import Case, Job, Result, WorkerLost
+from ci_toolkit.run.processes import postmortem
+from ci_toolkit.run.processes.child import Child
+from ci_toolkit.run.processes.exits import Exits
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker
 

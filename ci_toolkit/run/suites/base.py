@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from ci_toolkit.agent.messages import Collected, Holding
-from ci_toolkit.run.agents import Agents
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Inventory, Job, Result, WorkerLost
+from ci_toolkit.run.processes.agents import Agents
+from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.recorder import Blame
 
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from ci_toolkit import events
 from ci_toolkit.findings.memory import Circumstances
-from ci_toolkit.run import postmortem
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Inventory, Job, Result, RunStopped, WorkerLost
 from ci_toolkit.run.output import Output
+from ci_toolkit.run.processes import postmortem
+from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker
 from ci_toolkit.run.suites.bazel_events import BuildEvents, TargetResult, canonical

@@ -5,9 +5,9 @@ import shlex
 import time
 from collections.abc import Sequence
 
-from ci_toolkit.run import postmortem
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Inventory, Job, Result, RunStopped
+from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker, expand
 

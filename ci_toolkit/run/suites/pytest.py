@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 from ci_toolkit.agent.messages import Ended, Holding, Place, PytestCollected, PytestTask, Summary
 from ci_toolkit.events import EXPLORED_PREFIX
-from ci_toolkit.run import canary, postmortem
-from ci_toolkit.run.agents import Agents
-from ci_toolkit.run.child import Child
+from ci_toolkit.run.checks import canary
+from ci_toolkit.run.checks.left_out import name_left_out
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.exits import Exits
-from ci_toolkit.run.left_out import name_left_out
 from ci_toolkit.run.model import Case, Inventory, Job, RunStopped, WorkerLost
+from ci_toolkit.run.processes import postmortem
+from ci_toolkit.run.processes.agents import Agents
+from ci_toolkit.run.processes.child import Child
+from ci_toolkit.run.processes.exits import Exits
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.agent_worker import AgentWorker
 from ci_toolkit.run.suites.base import Seat, Suite, Worker

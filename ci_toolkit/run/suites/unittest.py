@@ -10,9 +10,9 @@ from typing import Literal
 from ci_toolkit.agent.messages import Collected, UnittestTask
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.build_file import scripts_in
-from ci_toolkit.run.child import Child
-from ci_toolkit.run.exits import Exits
 from ci_toolkit.run.model import Case, Inventory, Job, RunStopped, WorkerLost
+from ci_toolkit.run.processes.child import Child
+from ci_toolkit.run.processes.exits import Exits
 from ci_toolkit.run.recorder import Blame
 from ci_toolkit.run.suites.agent_worker import AgentWorker
 from ci_toolkit.run.suites.base import Seat, Suite, Worker, expand

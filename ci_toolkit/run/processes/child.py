@@ -18,9 +18,9 @@ from ci_toolkit import process
 from ci_toolkit.agent.messages import Event, Order, Place, decode
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import RunStopped
+from ci_toolkit.run.processes.streams import Connection, Reader
+from ci_toolkit.run.processes.transcript import Transcript
 from ci_toolkit.run.recorder import Blame
-from ci_toolkit.run.streams import Connection, Reader
-from ci_toolkit.run.transcript import Transcript
 
 POLL_SECONDS = 0.25
 # How long processes that a test left behind may go on, so that their races are still seen.

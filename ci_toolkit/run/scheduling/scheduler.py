@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Job
+from ci_toolkit.run.scheduling.durations import Estimates
 
 # A test that is known to take this long is placed by itself, so that it can start early.
 LONG_SECONDS = 0.2

@@ -11,8 +11,8 @@ import psutil
 
 from ci_toolkit import process
 from ci_toolkit.findings.identity import UNKNOWN, functions
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.model import AGENT_PACKAGE
+from ci_toolkit.run.processes.child import Child
 
 MAX_PROCESSES = 8
 _PYSTACK = (sys.executable, "-P", "-m", "pystack", "remote", "--no-color", "--native-all")

@@ -2,8 +2,21 @@
 
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
+
+from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.environment.model import Environment
-from ci_toolkit.run.loaded import target_modules
+from ci_toolkit.records import NativeModule
+
+
+def target_modules(environment: Environment) -> list[NativeModule]:
+    record = environment.record
+    targets = {canonicalize_name(one.name) for one in record.libraries if one.role == "target"}
+    return [
+        module
+        for module in record.modules
+        if module.owner != INTERPRETER and canonicalize_name(module.owner) in targets
+    ]
 
 
 @dataclass(frozen=True)

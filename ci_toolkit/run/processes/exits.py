@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import Literal
 
 from ci_toolkit.agent.messages import Ended, Event, M, is_a
-from ci_toolkit.run import postmortem
-from ci_toolkit.run.child import Child
 from ci_toolkit.run.context import Context
+from ci_toolkit.run.processes import postmortem
+from ci_toolkit.run.processes.child import Child
 from ci_toolkit.wording import listed
 
 # Each fork that waits for the end of the run holds its memory until then.

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ci_toolkit.cache.keys import digest_of
-from ci_toolkit.run.durations import Estimates
 from ci_toolkit.run.model import Case
+from ci_toolkit.run.scheduling.durations import Estimates
 
 
 def digest(items: Iterable[object]) -> str:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from ci_toolkit.run.model import Case, Job, Result
-from ci_toolkit.run.scheduler import LONG_SECONDS, Unit
+from ci_toolkit.run.scheduling.scheduler import LONG_SECONDS, Unit
 
 _JOBS_FOR_A_FIXTURE = 3  # in one turn, so that a shared fixture is not set up for each
 _REPEAT_FACTOR = 10  # a test function seldom reaches anything new with other parameters

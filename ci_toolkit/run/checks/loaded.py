@@ -6,15 +6,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.environment import child_hook
 from ci_toolkit.environment.checks import TO_ACCEPT, is_excused
 from ci_toolkit.environment.model import PRELOADED_LIBRARY, Environment
 from ci_toolkit.records import NativeModule
+from ci_toolkit.run.checks.system_libraries import how_to_instrument
+from ci_toolkit.run.processes.project_code import target_modules
 from ci_toolkit.run.recorder import Recorder
-from ci_toolkit.run.system_libraries import how_to_instrument
 from ci_toolkit.wording import listed
 
 _SYSTEM_FOLDER = re.compile(r"/(?:usr/(?:local/)?)?lib(?:64)?/|/nix/store/")
@@ -23,16 +21,6 @@ _RUNTIME_LIBRARY = re.compile(
     r"/(?:ld-|lib(?:c|m|dl|rt|pthread|resolv|util|gcc_s|stdc\+\+|nss_\w+|omp|archer)\.so)"
     r"|/gconv/|/ossl-"
 )
-
-
-def target_modules(environment: Environment) -> list[NativeModule]:
-    record = environment.record
-    targets = {canonicalize_name(one.name) for one in record.libraries if one.role == "target"}
-    return [
-        module
-        for module in record.modules
-        if module.owner != INTERPRETER and canonicalize_name(module.owner) in targets
-    ]
 
 
 def _names(modules: set[NativeModule]) -> str:

@@ -1,0 +1,1 @@
+"""Decides which test runs where and when. Nothing here starts a process."""
