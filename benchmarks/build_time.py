@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ci_toolkit.build.external import QUIET_SANITIZER
+from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.system import diagnose
 from ci_toolkit.cache.archives import unpack
 from ci_toolkit.cache.store import Store

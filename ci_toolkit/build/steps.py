@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ci_toolkit.build.external import ExternalPython
+from ci_toolkit.build.given_python import ExternalPython
 from ci_toolkit.cache.store import Wanted
 from ci_toolkit.recipe.metadata import Metadata
 from ci_toolkit.recipe.schema import Recipe, Suite

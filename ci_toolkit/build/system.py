@@ -29,8 +29,12 @@ def install_command(packages: Iterable[str]) -> str:
     return f"{apt} update && {apt} install --yes --no-install-recommends {shlex.join(packages)}"
 
 
+def how_to_install(packages: Iterable[str]) -> str:
+    return f"Add --install-deps, or run: {install_command(packages)}"
+
+
 @dataclass(frozen=True)
-class Diagnosis:
+class Machine:
     toolchain: Toolchain | None
     lacks: tuple[str, ...]  # for people
     optional: tuple[str, ...]  # missing too, but builds work without
@@ -44,7 +48,7 @@ class Diagnosis:
     def as_error(self) -> MachineError:
         hint = "Install these with your package manager, or add `--container debian:13`."
         if self.command:
-            hint = f"Add --install-deps, or run: {self.command}"
+            hint = how_to_install(self.packages)
         return MachineError(f"This machine lacks {', '.join(self.lacks)}.", hint=hint)
 
 
@@ -104,7 +108,7 @@ def offered(choices: Iterable[Sequence[str]]) -> list[str]:
     return [name for names in absent for name in [one for one in names if one in known][:1]]
 
 
-def diagnose(packages: Iterable[str]) -> Diagnosis:
+def diagnose(packages: Iterable[str]) -> Machine:
     lacks: list[str] = []
     supply: list[str] = []
     toolchain = incomplete = None
@@ -124,10 +128,10 @@ def diagnose(packages: Iterable[str]) -> Diagnosis:
     present = installed_versions(wanted)
     absent = [] if present is None else [name for name in wanted if name not in present]
     supply += [(_REQUIRED | _OPTIONAL)[name] for name in programs + optional] + absent
-    return Diagnosis(toolchain, (*lacks, *programs, *absent), tuple(optional), tuple(supply))
+    return Machine(toolchain, (*lacks, *programs, *absent), tuple(optional), tuple(supply))
 
 
-def inspect(packages: Sequence[str], progress: Progress, *, install_missing: bool) -> Diagnosis:
+def inspect(packages: Sequence[str], progress: Progress, *, install_missing: bool) -> Machine:
     """What is missing in the end. `install_missing` is the only way that the system is changed."""
     diagnosis = diagnose(packages)
     if not (install_missing and diagnosis.command):

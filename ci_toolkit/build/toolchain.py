@@ -10,6 +10,12 @@ from pathlib import Path
 
 from ci_toolkit import process
 from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
+from ci_toolkit.shipped import NATIVE
+
+# What we add to every compiler, and so to every key.
+SHIM_BODY = Path(__file__).with_name("compiling") / "compiler_shim.sh"
+NOOP_RUNTIME = NATIVE / "interpreter" / "noop_runtime.c"
+READERS_HEADER = NATIVE / "interpreter" / "readers.h"
 
 # In the order of preference: the version that is tested, then its neighbours.
 CLANG_VERSIONS = (19, 18, 20, 21, 22, 17, 16, 15, 14)

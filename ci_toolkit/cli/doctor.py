@@ -20,7 +20,7 @@ def doctor(spec: Spec) -> int:
       ci-toolkit doctor numpy --install-deps
     """
     from ci_toolkit.build import system
-    from ci_toolkit.build.runtime import find_launcher
+    from ci_toolkit.build.launcher import find_launcher
     from ci_toolkit.cache.store import Store
     from ci_toolkit.pipeline.building import system_packages
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ci_toolkit.build import keys, packages
-from ci_toolkit.build.context import BuildContext
+from ci_toolkit.build.compiling import packages
+from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.layout import Installation
+from ci_toolkit.build.planning import keys
 from ci_toolkit.build.steps import Plan, Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import file_digest

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ci_toolkit.build.context import BuildContext
+from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.layout import SUPPRESSIONS_FOLDER, Installation, is_native_source
 from ci_toolkit.build.steps import Plan, Step
 from ci_toolkit.cache.entry import Entry

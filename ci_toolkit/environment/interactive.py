@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ci_toolkit.build.shims import write_program
+from ci_toolkit.build.compiling.shims import write_program
 from ci_toolkit.cache.trees import link_tree
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.sanitizer.options import format_options, interactive_options

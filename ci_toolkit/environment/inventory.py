@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from ci_toolkit import process
 from ci_toolkit.build.elf import NativeFile, examine, shared_libraries
-from ci_toolkit.build.external import QUIET_SANITIZER
+from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.recipe.metadata import read_core_metadata

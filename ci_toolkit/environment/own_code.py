@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ci_toolkit.build.context import INTERPRETER_HEADERS, BuildContext
+from ci_toolkit.build.compiling.context import INTERPRETER_HEADERS, BuildContext
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.entry import Entry

@@ -9,10 +9,10 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from ci_toolkit import shipped
-from ci_toolkit.build.context import BuildContext
-from ci_toolkit.build.external import QUIET_SANITIZER
+from ci_toolkit.build.compiling.context import BuildContext
+from ci_toolkit.build.compiling.logs import StepFailed
+from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import Installation
-from ci_toolkit.build.logs import StepFailed
 from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import file_digest

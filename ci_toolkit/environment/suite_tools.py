@@ -8,9 +8,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ci_toolkit import process
-from ci_toolkit.build.context import BuildContext
+from ci_toolkit.build.compiling.context import BuildContext
+from ci_toolkit.build.compiling.shims import compiler_names, write_program
 from ci_toolkit.build.layout import Installation
-from ci_toolkit.build.shims import NOOP_RUNTIME, compiler_names, write_program
+from ci_toolkit.build.toolchain import NOOP_RUNTIME
 from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.cache.store import Wanted
 from ci_toolkit.recipe.templates import SANITIZER

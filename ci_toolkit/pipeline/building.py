@@ -2,23 +2,23 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from ci_toolkit.build import system
-from ci_toolkit.build.context import BuildContext
-from ci_toolkit.build.graph import GraphRun, StepResult, look_up
+from ci_toolkit.build.compiling.context import BuildContext
+from ci_toolkit.build.compiling.graph import GraphRun, StepResult, look_up
+from ci_toolkit.build.launcher import find_launcher
 from ci_toolkit.build.layout import Installation
-from ci_toolkit.build.logs import StepFailed
 from ci_toolkit.build.outcome import read_outcome
-from ci_toolkit.build.planning import Resolvers
-from ci_toolkit.build.runtime import find_launcher
-from ci_toolkit.build.series import SeriesPlanner
-from ci_toolkit.build.steps import Plan
-from ci_toolkit.build.unbuildable import UnbuildableRequirement
+from ci_toolkit.build.planning.planner import Resolvers
+from ci_toolkit.build.planning.series import SeriesPlanner
+from ci_toolkit.build.recovery.failures import Failure
+from ci_toolkit.build.recovery.remedies import Recovery
+from ci_toolkit.build.steps import Plan, Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import digest_of
 from ci_toolkit.cache.remote import Remote
@@ -29,7 +29,6 @@ from ci_toolkit.environment.describing import describe, recipe_suppressions
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.errors import BuildError, InputError, ToolkitError, nearest
 from ci_toolkit.events import Record
-from ci_toolkit.pipeline.supplying import Supplier
 from ci_toolkit.progress import Progress
 from ci_toolkit.recipe.additions import with_additions
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, load_target
@@ -41,6 +40,9 @@ from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.resolving import SourceResolver
 from ci_toolkit.spec.model import Spec
 from ci_toolkit.textfile import write_atomically
+
+# A build stops at its first obstacle, so one may follow another.
+MOST_ROUNDS = 100
 
 
 class BuildResult(Record):
@@ -108,33 +110,16 @@ def _check_sources_were_used(plans: Sequence[Plan], spec: Spec) -> None:
             )
 
 
-def _learn_dependencies(plan: Plan, entries: dict[str, Entry], resolvers: Resolvers) -> None:
+def _learn_dependencies(
+    steps: Iterable[Step], entries: dict[str, Entry], resolvers: Resolvers
+) -> None:
     """A setup.py tells its dependencies only by being built."""
-    for step in plan.steps[1:]:
-        if step.source and step.key in entries:
+    for step in steps:
+        if step.source and step.needs:
             site = Installation(entries[step.key].tree, step.series).site_packages
             wheels = [read_core_metadata(path) for path in site.glob("*.dist-info/METADATA")]
             lines = tuple(line for wheel in wheels for line in wheel.dependencies)
             resolvers.revealed[step.source.digest] = lines
-
-
-def _assemble(
-    context: BuildContext, planner: SeriesPlanner, plan: Plan, run: GraphRun, supplier: Supplier
-) -> tuple[Plan, Entry]:
-    """Plans anew for as long as that gets rid of a requirement which does not build."""
-    while True:
-        try:
-            return plan, assemble(context, plan, run.entries)
-        except UnbuildableRequirement as error:
-            if supplier.supply(error.packages):
-                continue
-            planner.unbuildable.add(error.package)
-            plan = planner.plan()
-            if error.package in plan.packages:
-                raise
-            context.store.progress.note(error.message)
-            context.resolvers.pins.save()
-            run.run(plan.steps)
 
 
 @contextlib.contextmanager
@@ -160,66 +145,50 @@ def _resolvers(targets: Sequence[Recipe], spec: Spec, progress: Progress) -> Ite
         yield Resolvers(store, pins, sources, machine.toolchain, spec)
 
 
-def _save_pins(plans: Sequence[Plan], resolvers: Resolvers) -> None:
-    resolvers.pins.keep_series({plan.interpreter.series for plan in plans})
-    resolvers.pins.save()
-
-
-def _carry_out(
-    planners: list[SeriesPlanner], plans: list[Plan], resolvers: Resolvers, supplier: Supplier
-) -> Built:
-    store, spec = resolvers.store, resolvers.options
-    _check_sources_were_used(plans, spec)
-    _save_pins(plans, resolvers)
-    launcher = () if spec.dry_run else find_launcher(store, resolvers.toolchain)
-    context = BuildContext(resolvers, launcher)
-    # Taken before wheels reveal more, so that a dry run and the build agree on it.
-    key = digest_of([wanted_environment(context, plan).key for plan in plans])[:32]
-    run = GraphRun(context)
-    environments = []
-    if not spec.dry_run:
-        while any(step.key not in run.results for plan in plans for step in plan.steps):
-            every_step = [step for plan in plans for step in plan.steps]
-            run.run(every_step, functools.partial(prepare_assembly, context))
-            for plan in plans:
-                _learn_dependencies(plan, run.entries, resolvers)
-            plans = [planner.plan() for planner in planners]
-        _save_pins(plans, resolvers)
-        for index, planner in enumerate(planners):
-            plans[index], entry = _assemble(context, planner, plans[index], run, supplier)
-            environments.append(describe(context, plans[index], run.entries, entry))
-    _save_pins(plans, resolvers)
-    steps = {step.key: step for plan in plans for step in plan.steps}
-    result = BuildResult(
-        steps=tuple(run.results.get(key) or look_up(store, s) for key, s in steps.items()),
-        key=key,
-        lock=resolvers.pins.lock().text(),
-        python=plans[0].interpreter.version,
-        python_reason=plans[0].choice.reason,
-        problems=tuple(dict.fromkeys(text for env in environments for text in env.problems)),
-    )
-    return Built(result, tuple(plans), tuple(environments), run.entries)
-
-
 def _until_it_builds(planners: list[SeriesPlanner], resolvers: Resolvers) -> Built:
-    """Starts again for as long as a system package, or a newer Python, may get it further."""
-    supplier = Supplier(resolvers.options, resolvers.store.progress)
-    plans = [planner.plan() for planner in planners]
-    while True:
-        tried = [planner.series for planner in planners]
-        failure, lacks = None, supplier.released_with(plans)
-        if not (is_supplied := supplier.supply(lacks)):
-            try:
-                done = _carry_out(planners, plans, resolvers, supplier)
-                lacks = [name for one in done.entries.values() for name in read_outcome(one).lacks]
-            except BuildError as error:
-                failure, lacks = error, [*error.packages] if isinstance(error, StepFailed) else []
-            is_supplied = supplier.supply(lacks)
-            if not (failure or is_supplied):
-                return done
+    """Plans anew in each round, since a build, a failure or a remedy may change the plans."""
+    store, spec = resolvers.store, resolvers.options
+    may_install = spec.install_deps and not spec.dry_run
+    recovery = Recovery(resolvers.failures, store.progress, may_install=may_install)
+    launcher = () if spec.dry_run else find_launcher(store, resolvers.toolchain)
+    context = BuildContext(resolvers, launcher, recovery.attempts)
+    run, keys = GraphRun(context), dict[object, str]()
+    for _ in range(MOST_ROUNDS):
         plans = [planner.plan() for planner in planners]
-        if failure and not is_supplied and tried == [planner.series for planner in planners]:
-            raise failure
+        recovery.check(plans)
+        lacks = (name for entry in run.entries.values() for name in read_outcome(entry).lacks)
+        if recovery.install(lacks) or recovery.install_released_with(plans):
+            resolvers.states.clear()
+            continue
+        _check_sources_were_used(plans, spec)
+        resolvers.pins.keep_series({plan.interpreter.series for plan in plans})
+        resolvers.pins.save()
+        # The first of these series, before wheels reveal more, so that a dry run agrees on it.
+        planned = digest_of([wanted_environment(context, plan).key for plan in plans])[:32]
+        key = keys.setdefault(tuple(plan.interpreter.key for plan in plans), planned)
+        steps = {step.key: step for plan in plans for step in plan.steps}
+        try:
+            if not spec.dry_run and (pending := run.pending([*steps.values()])):
+                run.run(pending, functools.partial(prepare_assembly, context))
+                _learn_dependencies(steps.values(), run.entries, resolvers)
+                continue
+            environments = tuple(
+                describe(context, plan, run.entries, assemble(context, plan, run.entries))
+                for plan in (() if spec.dry_run else plans)
+            )
+        except Failure as failure:
+            recovery.recover(failure)
+            continue
+        result = BuildResult(
+            steps=tuple(run.results.get(at) or look_up(store, one) for at, one in steps.items()),
+            key=key,
+            lock=resolvers.pins.lock().text(),
+            python=plans[0].interpreter.version,
+            python_reason=plans[0].choice.reason,
+            problems=tuple(dict.fromkeys(text for env in environments for text in env.problems)),
+        )
+        return Built(result, tuple(plans), environments, run.entries)
+    raise BuildError(f"The build has not settled after {MOST_ROUNDS} rounds.")
 
 
 @contextlib.contextmanager

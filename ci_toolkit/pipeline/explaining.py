@@ -4,7 +4,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ci_toolkit.build.graph import StepResult
+from ci_toolkit.build.compiling.graph import StepResult
 from ci_toolkit.errors import InputError, nearest
 from ci_toolkit.pipeline.building import build
 from ci_toolkit.progress import Progress

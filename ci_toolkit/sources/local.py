@@ -13,7 +13,7 @@ from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.cache.store import CACHE_TAG
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.runfolder import EVENTS_FILE, RUN_FILE
-from ci_toolkit.sources import ages, git
+from ci_toolkit.sources import file_times, git
 from ci_toolkit.sources.own_output import output_files
 from ci_toolkit.textfile import read_data, read_text
 
@@ -160,4 +160,4 @@ def copy_files(root: Path, files: Mapping[str, str], target: Path) -> None:
 def copy_folder(root: Path, files: Mapping[str, str], target: Path) -> None:
     """A new copy, in which a generated file that is out of date still looks it."""
     copy_files(root, files, target)
-    ages.keep_order(root, files, target)
+    file_times.keep_order(root, files, target)

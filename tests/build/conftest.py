@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from ci_toolkit.build.series import SeriesPlanner
+from ci_toolkit.build.planning.series import SeriesPlanner
 from ci_toolkit.cache.store import Store
 from ci_toolkit.recipe import catalog
 from ci_toolkit.shipped import RECIPES

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from ci_toolkit.build.planning import Resolvers
+from ci_toolkit.build.planning.planner import Resolvers
 from ci_toolkit.build.steps import Step
 from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.cache.store import Wanted
@@ -38,6 +38,9 @@ class Index:
                 raise NoSolution(f"Cannot resolve {purpose}.", purpose, hint="", detail="")
             pins.append(Pinned(name=name, version=fitting[0]))
         return tuple(pins)
+
+    def has_wheel(self, requirement):
+        return False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,116 @@
+"""What one build did, as `compiler_shim.sh` and `watch_files.c` wrote it down."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ci_toolkit.build.compiling.shims import TRACE_VARIABLE, UNANSWERED
+
+_HEADERS = "headers"
+_TOUCHED = "touched"
+# A word of a make rule, in which a backslash keeps a space or a `#`.
+_RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
+# Lines of lld's map: address, load address, size, alignment, and then what lies there.
+_MAP_TEXT = re.compile(r"^ *(\w+) +\w+ +(\w+) +\d+ \.text$", re.MULTILINE)
+_MAP_INPUT = re.compile(r"^ *\w+ +\w+ +(\w+) +\d+ {9}(\S.*):\((\.[^()\n]*)\)$", re.MULTILINE)
+# Where clang and gcc put the call of __tsan_init, which every instrumented object has.
+_SANITIZER_START = re.compile(r"\.init_array\.0*(?:0|99)")
+
+
+@dataclass(frozen=True)
+class Call:
+    failed: bool
+    action: str  # compile, preprocess, library or link
+    output: Path
+    inputs: tuple[Path, ...]  # every word that is no option
+
+
+@dataclass(frozen=True)
+class Link:
+    """One shared library, as the linker made it."""
+
+    text: tuple[int, int]  # the address and size of its code, which survive renaming it
+    with_code: frozenset[str]  # objects, as `a.o` or `libb.a(c.o)`
+    instrumented: frozenset[str]
+
+
+def _call(status: str, action: str, cwd: str, *words: str) -> Call:
+    output, *paths = (Path(os.path.normpath(os.path.join(cwd, word))) for word in words)
+    inputs = tuple(path for path in paths if path not in (output, Path(cwd)))
+    return Call(status != "0", action, output, inputs)
+
+
+def _link(text: str) -> Link | None:
+    if not (code := _MAP_TEXT.search(text)):
+        return None
+    parts = _MAP_INPUT.findall(text)
+    return Link(
+        (int(code[1], 16), int(code[2], 16)),
+        frozenset(at for size, at, name in parts if name[:5] == ".text" and size != "0"),
+        frozenset(at for _, at, name in parts if _SANITIZER_START.fullmatch(name)),
+    )
+
+
+class Trace:
+    """Each part is read once, so ask only when the build has ended."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def variables(self) -> dict[str, str]:
+        self.folder.mkdir(exist_ok=True)
+        return {
+            TRACE_VARIABLE: str(self.folder),
+            # Heeded by any clang, also one that is called past the shim.
+            "CC_PRINT_HEADERS": "1",
+            "CC_PRINT_HEADERS_FILE": str(self.folder / _HEADERS),
+        }
+
+    def watched_by(self, watcher: Path) -> tuple[str, ...]:
+        """What to put in front of a command."""
+        return str(watcher), str(self.folder / _TOUCHED)
+
+    def _texts(self, pattern: str) -> Iterator[str]:
+        """The oldest first."""
+        files = sorted(self.folder.glob(pattern), key=lambda file: file.stat().st_mtime_ns)
+        return (os.fsdecode(file.read_bytes()) for file in files)
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        lines = (line for text in self._texts("calls.*") for line in text.split("\n"))
+        return [_call(*line.split("\t")) for line in lines if line.count("\t") > 3]
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return list(filter(None, map(_link, self._texts("map.*"))))
+
+    def unanswered_modules(self) -> list[str]:
+        """Those that pkg-config did not know."""
+        words = (word for text in self._texts(UNANSWERED) for word in text.split())
+        return list(dict.fromkeys(filter(re.compile(r"[A-Za-z][\w+.-]*").fullmatch, words)))
+
+    @cached_property
+    def _records(self) -> set[str]:
+        return {record for text in self._texts(_TOUCHED) for record in text.split("\0")}
+
+    @property
+    def was_watched(self) -> bool:
+        return "u" not in self._records
+
+    def files_touched(self) -> set[tuple[str, str]]:
+        """Full paths, each after the letter that `watch_files.c` has for what was done to it.
+
+        The compiler's own lists add the headers that ccache did not open, since it knew them.
+        """
+        names = {str(path) for call in self.calls for path in call.inputs}
+        for text in self._texts(_HEADERS):
+            names.update(re.sub(r"\\(.)", r"\1", line) for line in set(text.split("\n")))
+        for word in {word for text in self._texts("rules.*") for word in _RULE_WORD.findall(text)}:
+            names.add(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
+        for link in self.links:
+            names.update(re.sub(r"\([^()]*\)$", "", name) for name in link.with_code)
+        records = self._records | {f"r{name}" for name in names}
+        return {(record[0], record[1:]) for record in records if os.path.isabs(record[1:])}

@@ -1,0 +1,1 @@
+"""Decides what a target needs, and the key of each step, before anything is built."""

@@ -1,0 +1,393 @@
+"""Decides what a target needs: which recipes, at which versions, and which other packages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from ci_toolkit.build.given_python import check_python
+from ci_toolkit.build.planning import keys
+from ci_toolkit.build.planning.file_states import current, state_of
+from ci_toolkit.build.planning.overrides import Overrides
+from ci_toolkit.build.planning.suite import PlannedSuite
+from ci_toolkit.build.recovery.failures import Failures, package_key
+from ci_toolkit.build.steps import Plan, PythonChoice, Role, Step
+from ci_toolkit.build.toolchain import Toolchain
+from ci_toolkit.cache.store import Store, Wanted
+from ci_toolkit.conventions import INTERPRETER
+from ci_toolkit.errors import InputError, SourceError
+from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
+from ci_toolkit.recipe.choices import chosen_patches, configured, option_choices
+from ci_toolkit.recipe.cibuildwheel import release_packages, release_variables
+from ci_toolkit.recipe.known_packages import known_packages
+from ci_toolkit.recipe.metadata import Metadata
+from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.recipe.templates import expand, series_of
+from ci_toolkit.sources.lock import Pins
+from ci_toolkit.sources.requirements import (
+    Pinned,
+    RequirementResolver,
+    applicable,
+    name_of,
+    replaced,
+)
+from ci_toolkit.sources.resolving import ResolvedSource, SourceResolver, is_version
+from ci_toolkit.spec.model import Spec
+
+_OLDEST_FREE_THREADED = (3, 13)
+
+
+class UnfitPython(InputError):
+    """A source's `requires-python` rules the interpreter out."""
+
+    def __init__(self, name: str, requires: str, python: str, *, hint: str) -> None:
+        super().__init__(f"{name} needs Python {requires}, and this is {python}.", hint=hint)
+        self.name = name
+        self.requires = requires
+
+
+@dataclass(frozen=True)
+class Resolvers:
+    """What planning and building share for one command."""
+
+    store: Store
+    pins: Pins
+    sources: SourceResolver
+    toolchain: Toolchain
+    options: Spec
+    # Dependencies that a source does not declare and its built wheel does, by the source's digest.
+    revealed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Of outside files. Each is read once, so that all plans of one command agree.
+    states: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def failures(self) -> Failures:
+        return Failures(self.store, refresh=self.options.refresh)
+
+    def current(self, wanted: Wanted) -> Wanted:
+        def now(name: str) -> str:
+            return self.states.get(name) or self.states.setdefault(name, state_of(name))
+
+        return current(wanted, self.store, now)
+
+    def requirements(self, python: str) -> RequirementResolver:
+        return RequirementResolver(self.store, self.pins, self.sources, python)
+
+
+def _default_version(recipe: Recipe, series: str) -> str:
+    """Empty where the recipe names none for this Python, which leaves it to the resolver."""
+    if isinstance(recipe.version, dict):
+        return recipe.version.get(series, "")
+    return recipe.version or ""
+
+
+class Planner:
+    def __init__(
+        self,
+        target: Recipe,
+        suite_name: str,
+        resolvers: Resolvers,
+        python: str | None,
+        choice: PythonChoice,
+    ) -> None:
+        self._choice = choice
+        self._target = target
+        self._suite_name = suite_name
+        suite = choose_suite(target, suite_name)
+        self._resolvers = resolvers
+        self._catalog = Catalog(target)
+        self._catalog.in_build_order([target.name])  # loads the recipes that options may name
+        self._choices = option_choices(target, self._catalog, resolvers.options.recipe_options)
+        self._overrides = Overrides.read(resolvers.options, self._catalog)
+        self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}
+        if target.name in self._overrides.prebuilt and own_folder(target):
+            raise InputError(f"--prebuilt {target.name}: the project itself has to be built.")
+        self._interpreter = self._plan_interpreter(python)
+        self._python = self._interpreter.version
+        self._requirements = resolvers.requirements(self._python)
+        self._suite = PlannedSuite(target, suite, self._python)
+
+    @property
+    def python(self) -> str:
+        return self._python
+
+    def _place(self, recipe: Recipe) -> str | None:
+        """Where `--source` says to take it from."""
+        places, leader = self._overrides.places, recipe.source.follows
+        if recipe.name in self._overrides.prebuilt:
+            return None
+        if recipe.name not in places and leader == self._target.name and own_folder(self._target):
+            return str(own_folder(self._target))
+        return places.get(recipe.name) or (places.get(leader) if leader else None)
+
+    def _source(self, recipe: Recipe, version: str) -> tuple[ResolvedSource, Metadata]:
+        if (recipe.name, version) not in self._sources:
+            sources = self._resolvers.sources
+            source = sources.resolve(recipe, version, self._place(recipe))
+            source = source.with_patches(chosen_patches(recipe, self._choices, version))
+            self._sources[recipe.name, version] = source, sources.metadata(source)
+        return self._sources[recipe.name, version]
+
+    def _plan_interpreter(self, given: str | None) -> Step:
+        recipe = self._catalog.get(INTERPRETER)
+        spelled = (given or "").strip().lower().removesuffix("t")
+        if given and not is_version(spelled):
+            if INTERPRETER in self._overrides.places or INTERPRETER in self._overrides.versions:
+                raise InputError("--python PATH and --source cpython contradict each other.")
+            external = check_python(given)
+            wanted = Wanted(INTERPRETER, "tool", external.key_inputs())
+            return Step(recipe, "interpreter", external.version, wanted, external=external)
+        known = recipe.version if isinstance(recipe.version, dict) else {}
+        version = self._overrides.versions.get(INTERPRETER) or spelled
+        version = known.get(version, version) or next(iter(known.values()), str(recipe.version))
+        if tuple(int(n) for n in version.split(".")[:2] if n.isdigit()) < _OLDEST_FREE_THREADED:
+            raise InputError(f"Python {version} has no free-threaded build; those began with 3.13.")
+        if version.count(".") < 2 and not self._place(recipe):
+            raise InputError(
+                f"No release of Python {version} is known here.",
+                hint=f"Choose from {', '.join(known)}, or name a release such as {version}.0.",
+            )
+        sources = self._resolvers.sources
+        source = sources.resolve(recipe, version, self._place(recipe))
+        # A release has nothing to tell, so a dry run need not fetch it.
+        version = source.version or sources.metadata(source).version
+        if not version:
+            raise InputError(f"--source cpython: {source.origin} has no Include/patchlevel.h.")
+        # Only now, since a tree's own version decides which patches fit it.
+        source = source.with_patches(chosen_patches(recipe, self._choices, version))
+        self._sources[INTERPRETER, version] = source, Metadata()
+        recipe = self._prepared(recipe, version)
+        wanted = Wanted(INTERPRETER, "recipe", self._key_inputs(recipe, version, source, ()))
+        options = recipe.chosen_values(self._choices)
+        return Step(recipe, "interpreter", version, wanted, source, options=options)
+
+    def _key_inputs(
+        self, recipe: Recipe, version: str, source: ResolvedSource, needs: Sequence[Step]
+    ) -> dict[str, str]:
+        tools = keys.toolchain_inputs(self._resolvers.toolchain)
+        return {"version": version, **source.inputs, **tools, **keys.recipe_inputs(recipe, needs)}
+
+    def _prepared(self, recipe: Recipe, version: str) -> Recipe:
+        return expand(configured(recipe, self._choices), version)
+
+    def _is_on_index(self, recipe: Recipe) -> bool:
+        """Whether the index knows its versions and dependencies, and so may choose among them."""
+        released = (is_shipped(recipe) and not recipe.build.library) or bool(recipe.source.pypi)
+        if recipe.build.library and recipe.name in self._overrides.prebuilt:
+            raise InputError(
+                f"--prebuilt {recipe.name}: a library has no wheel.",
+                hint="To use the system's, take it out of `needs`.",
+            )
+        return recipe.name in self._overrides.prebuilt or (released and not self._place(recipe))
+
+    def _own_version(self, recipe: Recipe) -> str:
+        chosen = self._overrides.versions.get(recipe.name)
+        if chosen and own_folder(recipe):
+            raise InputError(f"--source {recipe.name}={chosen}: a folder has no other versions.")
+        return chosen or _default_version(recipe, series_of(self._python))
+
+    def _dependencies(self, unlisted: list[Recipe], wanted: list[Requirement]) -> list[Requirement]:
+        """`wanted` and all that the recipes which no index lists depend on, with their extras."""
+        declared = {}
+        for recipe in unlisted:
+            source, metadata = self._source(recipe, self._own_version(recipe))
+            metadata = (
+                Metadata() if recipe.build.library else metadata
+            )  # its bindings are not built
+            self._check_python(recipe.name, metadata)
+            declared[recipe.name] = self._resolvers.revealed.get(
+                source.digest, metadata.dependencies
+            )
+        pending = [*wanted, *map(Requirement, declared)]
+        found: dict[str, Requirement] = {}
+        while pending:
+            requirement = pending.pop()
+            if found.setdefault(str(requirement), requirement) is requirement:
+                lines = declared.get(name_of(requirement), ())
+                pending += applicable(lines, self._python, requirement.extras)
+        return [wanted for wanted in found.values() if name_of(wanted) not in declared]
+
+    def _check_python(self, name: str, metadata: Metadata) -> None:
+        try:
+            allowed = SpecifierSet(metadata.requires_python, prereleases=True)
+        except InvalidSpecifier:
+            return  # the back end will complain, and better
+        if self._python not in allowed:
+            versions = self._catalog.get(INTERPRETER).version
+            known = versions if isinstance(versions, dict) else {}
+            fitting = [series for series, version in known.items() if version in allowed]
+            raise UnfitPython(
+                name,
+                metadata.requires_python,
+                self._python,
+                hint=f"Add --python {fitting[0]}." if fitting else "Name one with --python.",
+            )
+
+    def _resolve_environment(self) -> tuple[list[Recipe], list[Pinned]]:
+        overrides = self._overrides
+        added = applicable(overrides.added, self._python)
+        asked = [*replaced(self._suite.requirements, added), *self._suite.tools]
+        # Naming a recipe's source asks for that recipe, whether or not anything else does.
+        names = {self._target.name, *overrides.places, *overrides.versions}
+        while True:
+            recipes = self._catalog.in_build_order(sorted(names), self._choices)[1:]
+            unlisted = [recipe for recipe in recipes if not self._is_on_index(recipe)]
+            wanted = overrides.applied(self._dependencies(unlisted, asked))
+            pinned = self._requirements.resolve(
+                f"the requirements of {self._target.name}",
+                self._with_recipe_versions(recipes, wanted, added),
+                provided=[recipe.name for recipe in unlisted],
+                preferred=self._preferred_versions(),
+            )
+            reached = {pin.name for pin in pinned if self._catalog.has(pin.name)}
+            for pin in pinned:
+                if pin.url and pin.name in reached:
+                    raise InputError(
+                        f"{pin.name} has a recipe, so a requirement cannot give its address.",
+                        hint=f"Use --source {pin.name}=... instead.",
+                    )
+            if reached <= {recipe.name for recipe in recipes}:
+                return recipes, list(pinned)
+            names |= reached
+
+    def _preferred_versions(self) -> dict[str, str]:
+        recipes = map(self._catalog.get, sorted(self._catalog.names() - {INTERPRETER}))
+        versions = {r.name: self._own_version(r) for r in recipes if self._is_on_index(r)}
+        known = known_packages().preferred.get(series_of(self._python), {})
+        return known | {name: version for name, version in versions.items() if version}
+
+    def _with_recipe_versions(
+        self, recipes: list[Recipe], wanted: list[Requirement], added: list[Requirement]
+    ) -> list[Requirement]:
+        """The target's version and those of `--source` are fixed; the others may give way."""
+        for recipe in filter(self._is_on_index, recipes):
+            fixed = recipe.name in self._overrides.versions or (
+                (recipe is self._target or not is_shipped(recipe))
+                and recipe.name not in map(name_of, added)
+            )
+            version = self._own_version(recipe) if fixed else ""
+            wanted.append(Requirement(f"{recipe.name}=={version}" if version else recipe.name))
+        return wanted
+
+    def _plan_step(self, recipe: Recipe, version: str, done: dict[str, Step]) -> Step | None:
+        source, metadata = self._source(recipe, version)
+        if recipe.build.library:
+            return self._plan_library(recipe, source, done)
+        if not (metadata.buildable or recipe.build.script):
+            if recipe is self._target and source.folder and not self._place(recipe):
+                return None  # a folder with only tests
+            raise InputError(
+                f"The source of {recipe.name} ({source.folder or source.origin}) has no "
+                "pyproject.toml or setup.py."
+            )
+        version = metadata.version or source.version
+        recipe = self._prepared(recipe, version)
+        own = [] if recipe.build.script else applicable(metadata.build_requires, self._python)
+        wanted = replaced(own, applicable(recipe.build.requires, self._python))
+        wanted = self._overrides.applied(wanted)
+        # Extensions compile against the very library that they will run with, where it fits.
+        ours = {
+            step.name: step
+            for step in done.values()
+            for requirement in wanted
+            if name_of(requirement) == step.name
+            and not step.prebuilt
+            and (not step.version or requirement.specifier.contains(step.version, prereleases=True))
+        }
+        declared = {name: done[name] for name in recipe.needs if name in done}
+        needs = (self._interpreter, *(declared | ours).values())
+        pinned = self._requirements.resolve(
+            f"the build requirements of {recipe.name}",
+            (requirement for requirement in wanted if name_of(requirement) not in ours),
+            provided=ours,
+        )
+        inputs = self._key_inputs(recipe, version, source, needs)
+        inputs |= keys.package_inputs("build requirement", pinned)
+        released: dict[str, str] = {}
+        if source.folder and not recipe.build.script:
+            series, given = series_of(self._python), keys.build_variables(recipe)
+            released = {
+                k: v for k, v in release_variables(source.folder, series).items() if k not in given
+            }
+            inputs |= keys.variable_inputs("cibuildwheel's variable", released)
+            inputs |= keys.system_inputs(chain(*release_packages(source.folder, series)))
+        return Step(
+            recipe,
+            self._role(recipe),
+            version,
+            self._resolvers.current(Wanted(recipe.name, "recipe", inputs)),
+            source,
+            metadata,
+            needs,
+            tuple(ours.values()),
+            pinned,
+            released_with=released,
+            options=recipe.chosen_values(self._choices),
+        )
+
+    def _plan_library(self, recipe: Recipe, source: ResolvedSource, done: dict[str, Step]) -> Step:
+        recipe = self._prepared(recipe, source.version)
+        needs = (self._interpreter, *(done[name] for name in recipe.needs if name in done))
+        inputs = self._key_inputs(recipe, source.version, source, needs)
+        wanted = self._resolvers.current(Wanted(recipe.name, "recipe", inputs))
+        options = recipe.chosen_values(self._choices)
+        role = self._role(recipe)
+        return Step(recipe, role, source.version, wanted, source, needs=needs, options=options)
+
+    def _stock_step(self, recipe: Recipe, pin: Pinned) -> Step:
+        wanted = Wanted(recipe.name, "recipe", {"stock wheel": pin.identity})
+        return Step(recipe, self._role(recipe), pin.version, wanted, prebuilt=True)
+
+    def _role(self, recipe: Recipe) -> Role:
+        return "target" if recipe.name == self._target.name else "dependency"
+
+    def _installs(self, requirements: Sequence[Requirement]) -> list[str]:
+        own, purpose = self._target.name, ", ".join(map(str, requirements))
+        foreign = [one for one in requirements if name_of(one) != own]
+        try:
+            return [p.name for p in self._requirements.resolve(purpose, foreign, provided=[own])]
+        except SourceError:
+            return []
+
+    def _resolve_buildable(self) -> tuple[list[Recipe], list[Pinned]]:
+        failures = self._resolvers.failures
+        while True:
+            recipes, packages = self._resolve_environment()
+            failed = (one for one in packages if failures.get(package_key(one, self._interpreter)))
+            if not any(self._suite.do_without(package, self._installs) for package in failed):
+                return recipes, packages
+
+    def plan(self) -> Plan:
+        recipes, packages = self._resolve_buildable()
+        pins = {pin.name: pin for pin in packages}
+        done: dict[str, Step] = {}
+        # The target last, since a requirement that has a recipe may be a build requirement too.
+        if not any(self._target.name in recipe.needs for recipe in recipes):
+            recipes.sort(key=lambda recipe: recipe is self._target)
+        for recipe in recipes:
+            if recipe.name in self._overrides.prebuilt:
+                done[recipe.name] = self._stock_step(recipe, pins[recipe.name])
+                continue
+            listed = pins.pop(recipe.name, None)
+            version = listed.version if listed else self._own_version(recipe)
+            if step := self._plan_step(recipe, version, done):
+                done[recipe.name] = step
+        target = done.get(self._target.name, self._interpreter)
+        source = next(
+            (s for (n, _), (s, _) in self._sources.items() if n == self._target.name), None
+        )
+        return Plan(
+            self._target,
+            self._suite_name,
+            expand(self._suite.suite, target.version),
+            (self._interpreter, *done.values()),
+            tuple(pins.values()),
+            source,
+            tuple(self._suite.notes),
+            self._suite.left_out,
+            self._suite.without_tests,
+            self._choice,
+        )

@@ -1,0 +1,1 @@
+"""Finds out why a build failed, and what to try next."""

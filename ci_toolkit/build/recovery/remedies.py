@@ -1,0 +1,98 @@
+"""What is tried after a failure, in this order:
+
+1. The system packages that it lacks, with `--install-deps`.
+2. The same build in another way: the first of `_REMEDIES` that has anything new to offer.
+3. Another plan. The failure is remembered, and the planner does without a test requirement or
+   takes a newer Python where it can.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from ci_toolkit.build import system
+from ci_toolkit.build.recovery.attempts import Attempt
+from ci_toolkit.build.recovery.failures import Failure, Failures, package_key
+from ci_toolkit.build.steps import Plan
+from ci_toolkit.progress import Progress
+from ci_toolkit.recipe.cibuildwheel import release_packages
+
+
+def _lenient_flags(attempt: Attempt, failure: Failure, plainest: Failure) -> Attempt:
+    flags = dict.fromkeys((*attempt.cflags, *failure.diagnosis.lenient_flags))
+    return replace(attempt, cflags=tuple(flags))
+
+
+def _released_variables(attempt: Attempt, failure: Failure, plainest: Failure) -> Attempt:
+    """Late, since they often fetch and build libraries that the system has."""
+    step = None if failure.package else failure.step
+    return replace(attempt, variables=step.released_with) if step else attempt
+
+
+def _pure_wheel(attempt: Attempt, failure: Failure, plainest: Failure) -> Attempt:
+    return Attempt(accepts_pure=True) if plainest.diagnosis.may_be_pure else attempt
+
+
+_REMEDIES: tuple[Callable[[Attempt, Failure, Failure], Attempt], ...] = (
+    _lenient_flags,
+    _released_variables,
+    _pure_wheel,
+)
+
+
+class Recovery:
+    """For one command. The builds read `attempts`, by the key of what they make."""
+
+    def __init__(self, failures: Failures, progress: Progress, *, may_install: bool) -> None:
+        self.attempts: dict[str, Attempt] = {}
+        self._failures = failures
+        self._progress = progress
+        self._may_install = may_install
+        self._installed: set[str] = set()
+        self._plainest: dict[str, Failure] = {}
+        self._given_up: Failure | None = None
+
+    def install(self, packages: Iterable[str]) -> bool:
+        """Whether something was installed, so that building again may go further."""
+        wanted = set(packages) - self._installed if self._may_install else set()
+        if not (wanted and (wanted := wanted.difference(system.installed_versions(wanted) or ()))):
+            return False
+        self._installed |= wanted
+        self._progress.note(f"The build needs {', '.join(sorted(wanted))}.")
+        return not system.inspect(sorted(wanted), self._progress, install_missing=True).lacks
+
+    def install_released_with(self, plans: Iterable[Plan]) -> bool:
+        """The packages that the projects' released wheels are built with."""
+        choices = (
+            names
+            for plan in plans
+            for step in plan.steps[1:]
+            if step.source and step.source.folder and not step.recipe.build.script
+            for names in release_packages(step.source.folder, step.series)
+        )
+        return self._may_install and self.install(system.offered(choices))
+
+    def recover(self, failure: Failure) -> None:
+        """Prepares the next round. If that is in vain, `check` raises the plainest failure."""
+        key, lacks = failure.key, failure.diagnosis.packages
+        if self.install(lacks):
+            return
+        attempt = self.attempts.get(key, Attempt())
+        if lacks or not attempt.variables:
+            self._plainest[key] = failure
+        plainest = self._plainest[key]
+        for remedy in () if lacks or attempt.accepts_pure else _REMEDIES:
+            if (changed := remedy(attempt, failure, plainest)) != attempt:
+                self.attempts[key] = changed
+                return
+        self._failures.add(key, plainest.diagnosis)
+        self._given_up = plainest
+
+    def check(self, plans: Sequence[Plan]) -> None:
+        """Raises the failure that was given up on, unless these new plans avoid it."""
+        failure, self._given_up = self._given_up, None
+        if failure:
+            planned = {step.key for plan in plans for step in plan.steps}
+            planned |= {package_key(one, p.interpreter) for p in plans for one in p.packages}
+            if (failure.step.key if failure.step else failure.key) in planned:
+                raise failure
+            self._progress.note(failure.message)
