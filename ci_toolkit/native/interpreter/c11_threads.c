@@ -19,7 +19,8 @@ static int status_of(int error) {
     return error ? thrd_error : thrd_success;
 }
 
-/* An int comes back in the lower half of a pointer's register, which is all that thrd_join reads. */
+/* An int comes back in the lower half of a pointer's register, which is all that thrd_join reads.
+ */
 int thrd_create(thrd_t *thread, thrd_start_t run, void *argument) {
     return FOR_CALLER(pthread_create(thread, NULL, (void *(*)(void *))(void *)run, argument));
 }

@@ -76,8 +76,10 @@ void put_calls_back(void) {
     for (; count; count--) overwrite(taken_out[count - 1].place, taken_out[count - 1].code);
 }
 
-static int open_code(struct dl_phdr_info *program, size_t size, void *unused) {
-    for (const ElfW(Phdr) *one = program->dlpi_phdr; one < program->dlpi_phdr + program->dlpi_phnum; one++) {
+static int open_code(struct dl_phdr_info *program, size_t size __attribute__((unused)),
+                     void *unused __attribute__((unused))) {
+    for (const ElfW(Phdr) *one = program->dlpi_phdr; one < program->dlpi_phdr + program->dlpi_phnum;
+         one++) {
         if (one->p_type != PT_LOAD || !(one->p_flags & PF_X)) continue;
         code_start = (unsigned char *)(program->dlpi_addr + one->p_vaddr);
         code_end = code_start + one->p_memsz;
@@ -88,8 +90,6 @@ static int open_code(struct dl_phdr_info *program, size_t size, void *unused) {
     return 1; /* the program is listed first */
 }
 
-void ci_toolkit_start_inlining(void) {
-    dl_iterate_phdr(open_code, NULL);
-}
+void ci_toolkit_start_inlining(void) { dl_iterate_phdr(open_code, NULL); }
 
 #endif

@@ -188,7 +188,8 @@ int mq_send(mqd_t queue, const char *text, size_t size, unsigned priority) {
 }
 
 /* The C library reads a request's wish when it is done, and does nothing for one that it does not
- * know. This one stays in the request, which may be gone by then, and counts if it is used again. */
+ * know. This one stays in the request, which may be gone by then, and counts if it is used again.
+ */
 enum { BY_OUR_THREAD = 0x7468 };
 
 static bool wait_for_requests(struct notice *notice) {
@@ -234,7 +235,8 @@ int lio_listio(int mode, struct aiocb *const list[], int count, struct sigevent 
     for (int at = 0; at < count; at++) {
         bool is_request = list[at] && list[at]->aio_lio_opcode != LIO_NOP;
         each[at] = is_request ? take_over(list[at]) : NULL;
-        if (all && is_request) all->wait = wait_for_requests, all->requests[all->count++] = list[at];
+        if (all && is_request)
+            all->wait = wait_for_requests, all->requests[all->count++] = list[at];
     }
     int status = LIBC(lio_listio)(mode, list, count, all ? NULL : event);
     bool were_refused = status && errno == EINVAL; /* after any other error, some have run */

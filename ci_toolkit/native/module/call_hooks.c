@@ -62,7 +62,8 @@ static void follow_interpreter(bool is_alone) {
 }
 
 static struct range segment(const struct dl_phdr_info *library, unsigned type, unsigned flags) {
-    for (const ElfW(Phdr) *one = library->dlpi_phdr; one < library->dlpi_phdr + library->dlpi_phnum; one++)
+    for (const ElfW(Phdr) *one = library->dlpi_phdr; one < library->dlpi_phdr + library->dlpi_phnum;
+         one++)
         if (one->p_type == type && (one->p_flags & flags) == flags)
             return (struct range){library->dlpi_addr + one->p_vaddr, one->p_memsz};
     return (struct range){0};
@@ -90,7 +91,8 @@ static bool redirect(const struct dl_phdr_info *library, const char *name, void 
     static const long tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
     for (int table = 0; table < 2; table++) {
         const ElfW(Rela) *entry = dynamic_table(library, tables[table][0]);
-        for (size_t left = dynamic_entry(library, tables[table][1]) / sizeof *entry; left--; entry++) {
+        for (size_t left = dynamic_entry(library, tables[table][1]) / sizeof *entry; left--;
+             entry++) {
             size_t symbol = ELF64_R_SYM(entry->r_info);
             const char *its = names + symbols[symbol].st_name;
             if (!symbol || *its != *name || strcmp(its, name)) continue;
@@ -106,7 +108,7 @@ static bool redirect(const struct dl_phdr_info *library, const char *name, void 
     return false;
 }
 
-static int hook_library(struct dl_phdr_info *library, size_t size, void *path) {
+static int hook_library(struct dl_phdr_info *library, size_t Py_UNUSED(size), void *path) {
     if (path && strcmp(path, library->dlpi_name)) return 0;
     struct range code = segment(library, PT_LOAD, PF_X);
     if (HOLDS(code, evaluator.start))
@@ -118,16 +120,17 @@ static int hook_library(struct dl_phdr_info *library, size_t size, void *path) {
     return 0;
 }
 
-/* hook_library(path): that one alone, since another thread may be halfway through loading another. */
-PyObject *ci_toolkit_hook_library(PyObject *module, PyObject *path) {
+/* hook_library(path): that one alone, since another thread may be halfway through loading another.
+ */
+static PyObject *hook_one_library(PyObject *Py_UNUSED(module), PyObject *path) {
     char *name = PyBytes_AsString(path);
     if (name && evaluator.size) dl_iterate_phdr(hook_library, name);
     return name ? Py_None : NULL;
 }
 
 /* follow_python(prefix): the stacks go into a file of that name, with the process's number. */
-PyObject *ci_toolkit_follow_python(PyObject *module, PyObject *prefix) {
-    const ElfW(Sym) *symbol;
+static PyObject *follow_python(PyObject *Py_UNUSED(module), PyObject *prefix) {
+    const ElfW(Sym) * symbol;
     Dl_info found;
     if (evaluator.size || !find_list_of_calls()) return Py_None;
     if (!dladdr1(_PyEval_EvalFrameDefault, &found, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
@@ -137,10 +140,15 @@ PyObject *ci_toolkit_follow_python(PyObject *module, PyObject *prefix) {
     store_stacks_at(path);
     page = sysconf(_SC_PAGESIZE);
     evaluator = (struct range){(uintptr_t)found.dli_saddr, symbol->st_size};
-    if (ci_toolkit_tell_of_being_alone)
-        ci_toolkit_tell_of_being_alone(follow_interpreter);
+    if (ci_toolkit_tell_of_being_alone) ci_toolkit_tell_of_being_alone(follow_interpreter);
     dl_iterate_phdr(hook_library, NULL);
     return Py_None;
 }
 
 END_UNSEEN
+
+PyMethodDef ci_toolkit_call_hooks[] = {
+    {"hook_library", hook_one_library, METH_O, NULL},
+    {"follow_python", follow_python, METH_O, NULL},
+    {0},
+};

@@ -22,8 +22,10 @@ enum { WRITE_FILE = 1 << 1, REMOVE_OR_MAKE = 0x1ff0, MAKE_DEVICE = 1 << 6 | 1 <<
 enum { REFER = 1 << 13, TRUNCATE = 1 << 14 };
 
 static bool allow_beneath(int rules, const char *path, uint64_t access) {
-    struct __attribute__((packed)) { uint64_t access; int32_t parent; } rule = {
-        access, open(path, O_PATH | O_CLOEXEC)};
+    struct __attribute__((packed)) {
+        uint64_t access;
+        int32_t parent;
+    } rule = {access, open(path, O_PATH | O_CLOEXEC)};
     bool is_added = !syscall(ADD_RULE, rules, PATH_BENEATH, &rule, 0);
     close(rule.parent);
     return is_added;
@@ -32,7 +34,8 @@ static bool allow_beneath(int rules, const char *path, uint64_t access) {
 /* The version of Landlock that now guards the files, or 0. */
 static int restrict_writes(const char *folder) {
     int version = syscall(CREATE_RULESET, NULL, 0, ASK_VERSION);
-    uint64_t writes = WRITE_FILE | REMOVE_OR_MAKE | (version > 1) * REFER | (version > 2) * TRUNCATE;
+    uint64_t writes =
+        WRITE_FILE | REMOVE_OR_MAKE | (version > 1) * REFER | (version > 2) * TRUNCATE;
     int rules = version > 0 ? syscall(CREATE_RULESET, &writes, sizeof writes, 0) : -1;
     if (rules < 0) return 0;
     bool is_guarded = allow_beneath(rules, folder, writes & ~MAKE_DEVICE)
@@ -42,6 +45,7 @@ static int restrict_writes(const char *folder) {
     return is_guarded ? version : 0;
 }
 
+// clang-format off
 static const int harmless[] = {
     SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_pread64, SYS_pwrite64, SYS_lseek, SYS_close,
     SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_readlinkat,
@@ -67,6 +71,7 @@ static const int guarded_by_landlock[] = {
     SYS_mkdir, SYS_rmdir, SYS_unlink, SYS_rename, SYS_link, SYS_symlink,
 #endif
 };
+// clang-format on
 #ifdef __x86_64__
 #define ARCHITECTURE AUDIT_ARCH_X86_64
 #else
@@ -132,16 +137,18 @@ static bool restrict_calls(int landlock) {
     allow_if(&filter, SYS_ioctl, 1, ~0u, FIOCLEX);
     allow_if(&filter, SYS_ioctl, 1, ~0u, TCGETS);
     add(&filter, BPF_RET, REFUSE, 0, 0);
-    return !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){filter.length, filter.steps});
+    return !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                  &(struct sock_fprog){filter.length, filter.steps});
 }
 
 /* confine(folder): for this thread and those that it starts. Gives (has Landlock, has seccomp). */
-PyObject *ci_toolkit_confine(PyObject *module, PyObject *folder) {
+PyObject *ci_toolkit_confine(PyObject *Py_UNUSED(module), PyObject *folder) {
     PyObject *path;
     if (!PyUnicode_FSConverter(folder, &path)) return NULL;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     int landlock = restrict_writes(PyBytes_AS_STRING(path));
     Py_DECREF(path);
-    return Py_BuildValue("NN", PyBool_FromLong(landlock), PyBool_FromLong(restrict_calls(landlock)));
+    return Py_BuildValue("NN", PyBool_FromLong(landlock),
+                         PyBool_FromLong(restrict_calls(landlock)));
 }

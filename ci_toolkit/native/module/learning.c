@@ -6,15 +6,12 @@
 #define CALLS_TOLD 6
 #define MOST_ARGUMENTS 16
 
-void AnnotateIgnoreSyncBegin(const char *file, int line) __attribute__((weak));
-void AnnotateIgnoreSyncEnd(const char *file, int line) __attribute__((weak));
-
 static PyObject *before, *after, *origins;
 static PyThreadState *listener, *newest_thread;
 static bool is_telling, is_inside;
 static void *outer_frame;
 
-bool is_listening(void) {
+static bool is_listening(void) {
     PyThreadState *thread = PyThreadState_GetUnchecked();
     if (!thread || thread != listener || is_telling) return false;
     /* What native code calls for its own ends is no call of the test's. */
@@ -24,16 +21,13 @@ bool is_listening(void) {
 
 /* Whatever goes wrong in there, the test must not notice. */
 static PyObject *tell(PyObject *function, PyObject *arguments) {
-    bool is_alone = AnnotateIgnoreSyncBegin && !listener->prev && !listener->next;
     int collects = PyGC_Disable();
     is_telling = true;
-    if (is_alone) AnnotateIgnoreSyncBegin(__FILE__, __LINE__); /* three times as fast */
     PyThreadState_EnterTracing(listener);
     PyObject *answer = arguments ? PyObject_Call(function, arguments, NULL) : NULL;
     Py_XDECREF(arguments);
     PyErr_Clear();
     PyThreadState_LeaveTracing(listener);
-    if (is_alone) AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
     is_telling = false;
     if (collects) PyGC_Enable();
     return answer;
@@ -75,7 +69,8 @@ static PyObject *describe(struct hook *hook, word *w) {
     bool is_sound = count <= MOST_ARGUMENTS && (!self || Py_REFCNT(self));
     for (Py_ssize_t at = 0; is_sound && at < count; at++) is_sound = Py_REFCNT(items[at]);
     PyObject *rest = is_sound ? PyTuple_New(count) : NULL;
-    for (Py_ssize_t at = 0; rest && at < count; at++) PyTuple_SET_ITEM(rest, at, Py_NewRef(items[at]));
+    for (Py_ssize_t at = 0; rest && at < count; at++)
+        PyTuple_SET_ITEM(rest, at, Py_NewRef(items[at]));
     Py_XDECREF(index);
     if (!rest) return NULL;
     return Py_BuildValue("OiONO", hook->token, variant, self ?: Py_None, rest, names ?: Py_None);
@@ -89,16 +84,18 @@ static void forget(PyObject *object) {
     PyErr_Clear();
 }
 
-word call_and_tell(struct hook *hook, word *w) {
+static bool call_and_tell(struct hook *hook, word *w, word *result) {
+    if (!is_listening() || PyErr_Occurred()) return false;
     PyObject *call = hook->told++ < CALLS_TOLD ? tell(before, describe(hook, w)) : NULL;
     /* An answer that can be called takes the process over, with the test's objects as they are. */
-    if (call && PyCallable_Check(call) && !PyObject_CallNoArgs(call)) Py_FatalError("exploring failed");
+    if (call && PyCallable_Check(call) && !PyObject_CallNoArgs(call))
+        Py_FatalError("exploring failed");
     void *earlier_frame = outer_frame;
     bool was_inside = is_inside;
     outer_frame = listener->current_frame, is_inside = true;
-    word result = hook->original(w[0], w[1], w[2], w[3], w[4], 0);
+    *result = hook->original(w[0], w[1], w[2], w[3], w[4], 0);
     outer_frame = earlier_frame, is_inside = was_inside;
-    PyObject *object = hook->gives_status ? Py_None : (PyObject *)result;
+    PyObject *object = hook->gives_status ? Py_None : (PyObject *)*result;
     if (object && !PyErr_Occurred()) {
         if (hook->makes_objects && Py_REFCNT(object) == 1) forget(object);
         if (call && call != Py_None && is_listening()) {
@@ -108,19 +105,20 @@ word call_and_tell(struct hook *hook, word *w) {
         }
     }
     Py_XDECREF(call);
-    return result;
+    return true;
 }
 
 /* hook(member, token): false for a function that has no entry point of its own. */
-static PyObject *hook(PyObject *module, PyObject *arguments) {
+static PyObject *hook(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *member, *token;
     if (!PyArg_ParseTuple(arguments, "OO", &member, &token)) return NULL;
-    int status = hook_member(member, (struct hook){.token = Py_NewRef(token)});
+    int status =
+        hook_member(member, (struct hook){.token = Py_NewRef(token), .take_call = call_and_tell});
     return status < 0 ? NULL : PyBool_FromLong(status);
 }
 
 /* listen(before, after, origins): in this thread, and with every count of calls at zero. */
-static PyObject *listen_to_calls(PyObject *module, PyObject *arguments) {
+static PyObject *listen_to_calls(PyObject *Py_UNUSED(module), PyObject *arguments) {
     static PyObject *kept;
     if (!PyArg_ParseTuple(arguments, "OOO!", &before, &after, &PyDict_Type, &origins)) return NULL;
     Py_XSETREF(kept, Py_NewRef(arguments));
@@ -130,7 +128,7 @@ static PyObject *listen_to_calls(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-static PyObject *stop_listening(PyObject *module, PyObject *unused) {
+static PyObject *stop_listening(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     listener = NULL;
     Py_RETURN_NONE;
 }
@@ -141,5 +139,5 @@ PyMethodDef ci_toolkit_learning[] = {
     {"hook", hook, METH_VARARGS, NULL},
     {"listen", listen_to_calls, METH_VARARGS, NULL},
     {"stop_listening", stop_listening, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };

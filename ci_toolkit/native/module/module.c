@@ -17,7 +17,8 @@ static void wait_until(atomic_long *counter, long least) {
     while (atomic_load_explicit(counter, memory_order_relaxed) < least) sched_yield();
 }
 
-static PyObject *ci_toolkit_planted_race(PyObject *module, PyObject *unused) {
+static PyObject *ci_toolkit_planted_race(PyObject *Py_UNUSED(module),
+                                         PyObject *Py_UNUSED(ignored)) {
     long position = atomic_fetch_add_explicit(&calls_begun, 1, memory_order_relaxed);
     long pair_end = position - position % 2 + 2;
     /* Detached, so that the partner is not kept from starting by a GIL or a collection. */
@@ -40,12 +41,12 @@ void __tsan_flush_memory(void) __attribute__((weak));
 void __sanitizer_set_report_path(const char *prefix) __attribute__((weak));
 
 /* The runtime stops watching an address once it has raced, until its records are cleared. */
-static PyObject *forget_accesses(PyObject *module, PyObject *unused) {
+static PyObject *forget_accesses(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (__tsan_flush_memory) __tsan_flush_memory();
     Py_RETURN_NONE;
 }
 
-static PyObject *report_to(PyObject *module, PyObject *prefix) {
+static PyObject *report_to(PyObject *Py_UNUSED(module), PyObject *prefix) {
     PyObject *encoded;
     if (!PyUnicode_FSConverter(prefix, &encoded)) return NULL;
     if (__sanitizer_set_report_path) __sanitizer_set_report_path(PyBytes_AS_STRING(encoded));
@@ -54,7 +55,7 @@ static PyObject *report_to(PyObject *module, PyObject *prefix) {
 }
 
 /* Where Yama is on, as in Ubuntu, a hung process's stacks can be read only with its consent. */
-static PyObject *allow_tracing_by(PyObject *module, PyObject *pid) {
+static PyObject *allow_tracing_by(PyObject *Py_UNUSED(module), PyObject *pid) {
     long tracer = PyLong_AsLong(pid);
     if (tracer == -1 && PyErr_Occurred()) return NULL;
     prctl(PR_SET_PTRACER, tracer, 0, 0, 0);
@@ -64,7 +65,7 @@ static PyObject *allow_tracing_by(PyObject *module, PyObject *pid) {
 const PyConfig *_Py_GetConfig(void) __attribute__((weak));
 
 /* As PYTHON_GIL=0 would have: no import turns the GIL on. */
-static PyObject *keep_gil_off(PyObject *module, PyObject *unused) {
+static PyObject *keep_gil_off(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (_Py_GetConfig) ((PyConfig *)_Py_GetConfig())->enable_gil = 0;
     Py_RETURN_NONE;
 }
@@ -89,22 +90,23 @@ struct listing {
     FILE *lines;
 };
 
-static int list_library(struct dl_phdr_info *library, size_t size, void *argument) {
+static int list_library(struct dl_phdr_info *library, size_t Py_UNUSED(size), void *argument) {
     struct listing *listing = argument;
-    if (!listing->lines) listing->loads = library->dlpi_adds;
+    if (!listing->lines)
+        listing->loads = library->dlpi_adds;
     else if (strchr(library->dlpi_name, '/'))
         fprintf(listing->lines, "%d%s%c", calls_sanitizer(library), library->dlpi_name, 0);
     return !listing->lines;
 }
 
-static PyObject *count_loads(PyObject *module, PyObject *unused) {
+static PyObject *count_loads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     struct listing listing = {0};
     dl_iterate_phdr(list_library, &listing);
     return PyLong_FromUnsignedLongLong(listing.loads);
 }
 
 /* For each shared library: 1 if it is instrumented or else 0, its path, and a zero byte. */
-static PyObject *list_libraries(PyObject *module, PyObject *unused) {
+static PyObject *list_libraries(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     char *text;
     size_t size;
     struct listing listing = {.lines = open_memstream(&text, &size)};
@@ -116,24 +118,15 @@ static PyObject *list_libraries(PyObject *module, PyObject *unused) {
     return result;
 }
 
-/* From the module's other files. */
-typedef PyObject *function(PyObject *, PyObject *);
-function ci_toolkit_meet, ci_toolkit_new_counter, ci_toolkit_linger, ci_toolkit_allow_lingering;
-function ci_toolkit_catch_overflows, ci_toolkit_guard_thread;
-function ci_toolkit_follow_python, ci_toolkit_hook_library, ci_toolkit_has_room_for_stacks;
-function ci_toolkit_open_stacks;
-extern PyMethodDef ci_toolkit_native_calls[], ci_toolkit_stubs[], ci_toolkit_learning[];
-extern PyMethodDef ci_toolkit_exploring[];
-
 /* From the preloaded library, and from the interpreter unless that is the user's own. */
 long ci_toolkit_threads_started(void) __attribute__((weak));
 void ci_toolkit_be_alone_again(bool has_forgotten) __attribute__((weak));
 
-static PyObject *threads_started(PyObject *module, PyObject *unused) {
+static PyObject *threads_started(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     return PyLong_FromLong(ci_toolkit_threads_started ? ci_toolkit_threads_started() : 0);
 }
 
-static PyObject *resume_skipping(PyObject *module, PyObject *has_forgotten) {
+static PyObject *resume_skipping(PyObject *Py_UNUSED(module), PyObject *has_forgotten) {
     if (ci_toolkit_be_alone_again) ci_toolkit_be_alone_again(has_forgotten == Py_True);
     Py_RETURN_NONE;
 }
@@ -146,31 +139,27 @@ static PyMethodDef methods[] = {
     {"keep_gil_off", keep_gil_off, METH_NOARGS, NULL},
     {"count_loads", count_loads, METH_NOARGS, NULL},
     {"list_libraries", list_libraries, METH_NOARGS, NULL},
-    {"meet", ci_toolkit_meet, METH_VARARGS, NULL},
-    {"new_counter", ci_toolkit_new_counter, METH_NOARGS, NULL},
-    {"linger", ci_toolkit_linger, METH_NOARGS, NULL},
-    {"allow_lingering", ci_toolkit_allow_lingering, METH_NOARGS, NULL},
-    {"catch_overflows", ci_toolkit_catch_overflows, METH_NOARGS, NULL},
-    {"guard_thread", ci_toolkit_guard_thread, METH_NOARGS, NULL},
     {"threads_started", threads_started, METH_NOARGS, NULL},
     {"resume_skipping", resume_skipping, METH_O, NULL},
-    {"follow_python", ci_toolkit_follow_python, METH_O, NULL},
-    {"hook_library", ci_toolkit_hook_library, METH_O, NULL},
-    {"has_room_for_stacks", ci_toolkit_has_room_for_stacks, METH_NOARGS, NULL},
-    {"open_stacks", ci_toolkit_open_stacks, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };
 
+extern PyMethodDef ci_toolkit_call_hooks[], ci_toolkit_exploring[], ci_toolkit_learning[],
+    ci_toolkit_native_calls[], ci_toolkit_overflow[], ci_toolkit_pacing[],
+    ci_toolkit_python_stacks[], ci_toolkit_stubs[];
+
 static int add_functions(PyObject *module) {
-    return PyModule_AddFunctions(module, ci_toolkit_native_calls)
-           || PyModule_AddFunctions(module, ci_toolkit_stubs)
-           || PyModule_AddFunctions(module, ci_toolkit_learning)
-           || PyModule_AddFunctions(module, ci_toolkit_exploring) ? -1 : 0;
+    PyMethodDef *tables[] = {ci_toolkit_call_hooks,    ci_toolkit_exploring, ci_toolkit_learning,
+                             ci_toolkit_native_calls,  ci_toolkit_overflow,  ci_toolkit_pacing,
+                             ci_toolkit_python_stacks, ci_toolkit_stubs};
+    for (size_t at = 0; at < Py_ARRAY_LENGTH(tables); at++)
+        if (PyModule_AddFunctions(module, tables[at])) return -1;
+    return 0;
 }
 
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, add_functions}, {Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0, NULL}};
-static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "_ci_toolkit_native", .m_methods = methods, .m_slots = slots};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_ci_toolkit_native",
+                                 .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__ci_toolkit_native(void) { return PyModuleDef_Init(&definition); }

@@ -26,7 +26,7 @@ static void note_call(struct operation *operation) {
         operation->is_concurrent = true, has_news = true;
 }
 
-void announce_call(struct operation *operation, void *code) {
+static void announce_call(struct operation *operation, void *code) {
     note_call(operation);
     announced = operation, announced_code = (uintptr_t)code;
 }
@@ -49,7 +49,7 @@ static int size_of(char *code) {
 }
 
 /* entry_of(member, is_setter): the address and size of its code, which are 0 if it has none. */
-static PyObject *entry_of(PyObject *module, PyObject *arguments) {
+static PyObject *entry_of(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *member;
     int is_setter;
     if (!PyArg_ParseTuple(arguments, "Op", &member, &is_setter)) return NULL;
@@ -58,20 +58,22 @@ static PyObject *entry_of(PyObject *module, PyObject *arguments) {
 }
 
 /* follow(member, is_setter, by_stub, name, type): gives the operation's number, or None. */
-static PyObject *follow(PyObject *module, PyObject *arguments) {
+static PyObject *follow(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *member, *name, *type;
     int is_setter, by_stub;
-    if (!PyArg_ParseTuple(arguments, "OppUU", &member, &is_setter, &by_stub, &name, &type)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "OppUU", &member, &is_setter, &by_stub, &name, &type))
+        return NULL;
     if (operation_count >= MOST_OPERATIONS - 1024) Py_RETURN_NONE; /* others may be importing too */
     struct operation *operation = &operations[operation_count++];
     operation->name = Py_NewRef(name), operation->type = Py_NewRef(type);
     operation->code = (uintptr_t)code_of(member, is_setter);
     operation->size = size_of((char *)operation->code);
     /* With the stubs used up, it stays among those that were not seen to run. */
-    if (by_stub && hook_member(member, (struct hook){.operation = operation, .is_setter = is_setter}) < 0)
-        return NULL;
+    struct hook hook = {.operation = operation, .announce = announce_call, .is_setter = is_setter};
+    if (by_stub && hook_member(member, hook) < 0) return NULL;
     struct operation *_Atomic *bucket = &buckets[operation->code / PROLOGUE % BUCKETS];
-    while (!by_stub && !atomic_compare_exchange_weak(bucket, &operation->next, operation)) {}
+    while (!by_stub && !atomic_compare_exchange_weak(bucket, &operation->next, operation)) {
+    }
     return PyLong_FromSsize_t(operation - operations);
 }
 
@@ -79,7 +81,8 @@ static PyObject *take(atomic_bool *is_news, bool only_concurrent) {
     PyObject *numbers = PyList_New(0);
     int count = atomic_exchange(is_news, false) ? operation_count : 0;
     for (int number = 0; numbers && number < count; number++) {
-        if (!(only_concurrent ? operations[number].is_concurrent : operations[number].is_reached)) continue;
+        if (!(only_concurrent ? operations[number].is_concurrent : operations[number].is_reached))
+            continue;
         PyObject *item = PyLong_FromLong(number);
         if (!item || PyList_Append(numbers, item)) Py_CLEAR(numbers);
         Py_XDECREF(item);
@@ -88,13 +91,17 @@ static PyObject *take(atomic_bool *is_news, bool only_concurrent) {
 }
 
 /* The numbers of the operations that have run concurrently, if there is a new one among them. */
-static PyObject *take_concurrent(PyObject *module, PyObject *unused) { return take(&has_news, true); }
+static PyObject *take_concurrent(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return take(&has_news, true);
+}
 
 /* Likewise of those that have run at all. */
-static PyObject *take_reached(PyObject *module, PyObject *unused) { return take(&has_reached_more, false); }
+static PyObject *take_reached(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return take(&has_reached_more, false);
+}
 
 /* In a process with one thread. Whether this runtime lets us tell ordered calls from others. */
-static PyObject *can_tell_order(PyObject *module, PyObject *unused) {
+static PyObject *can_tell_order(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     return PyBool_FromLong(find_clock());
 }
 
@@ -106,5 +113,5 @@ PyMethodDef ci_toolkit_native_calls[] = {
     {"take_concurrent", take_concurrent, METH_NOARGS, NULL},
     {"take_reached", take_reached, METH_NOARGS, NULL},
     {"can_tell_order", can_tell_order, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };

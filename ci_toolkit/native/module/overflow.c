@@ -53,7 +53,7 @@ static void guard_list_of_calls(void) {
 }
 
 /* Once, in the main thread. Where the suite wants no handler of the runtime's, it does nothing. */
-PyObject *ci_toolkit_catch_overflows(PyObject *module, PyObject *unused) {
+static PyObject *catch_overflows(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     syscall(SYS_rt_sigaction, SIGSEGV, NULL, &runtimes, sizeof runtimes.mask);
     if (runtimes.flags & SA_SIGINFO && find_list_of_calls()) {
         struct action ours = runtimes;
@@ -67,9 +67,15 @@ PyObject *ci_toolkit_catch_overflows(PyObject *module, PyObject *unused) {
 }
 
 /* The first thing that any other Python thread does, in case nothing is preloaded. */
-PyObject *ci_toolkit_guard_thread(PyObject *module, PyObject *unused) {
+static PyObject *guard_thread(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (page) guard_list_of_calls();
     return Py_None;
 }
 
 END_UNSEEN
+
+PyMethodDef ci_toolkit_overflow[] = {
+    {"catch_overflows", catch_overflows, METH_NOARGS, NULL},
+    {"guard_thread", guard_thread, METH_NOARGS, NULL},
+    {0},
+};

@@ -13,7 +13,7 @@
 #define RELAXED memory_order_relaxed
 
 /* meet(counter, total): adds one to a counter from new_counter(), and waits for `total`. */
-PyObject *ci_toolkit_meet(PyObject *module, PyObject *arguments) {
+static PyObject *meet(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *counter;
     int total;
     if (!PyArg_ParseTuple(arguments, "Si", &counter, &total)) return NULL;
@@ -28,7 +28,7 @@ PyObject *ci_toolkit_meet(PyObject *module, PyObject *arguments) {
 }
 
 /* Bytes, because reading a mutable buffer would take its lock. */
-PyObject *ci_toolkit_new_counter(PyObject *module, PyObject *unused) {
+static PyObject *new_counter(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     static const int zero;
     return PyBytes_FromStringAndSize((const char *)&zero, sizeof zero);
 }
@@ -79,7 +79,7 @@ static long milliseconds(void) {
 }
 
 /* Keeps a thread that has done its work from ending while others have not begun theirs. */
-PyObject *ci_toolkit_linger(PyObject *module, PyObject *unused) {
+static PyObject *linger(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     unsigned long place = atomic_fetch_add_explicit(&places_taken, 1, RELAXED);
     if (place >= MOST_LINGERING) Py_RETURN_NONE;
     Py_BEGIN_ALLOW_THREADS
@@ -94,7 +94,15 @@ PyObject *ci_toolkit_linger(PyObject *module, PyObject *unused) {
 }
 
 /* Only so many threads of one test linger, which bounds what that can cost. */
-PyObject *ci_toolkit_allow_lingering(PyObject *module, PyObject *unused) {
+static PyObject *allow_lingering(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     atomic_store_explicit(&places_taken, 0, RELAXED);
     Py_RETURN_NONE;
 }
+
+PyMethodDef ci_toolkit_pacing[] = {
+    {"meet", meet, METH_VARARGS, NULL},
+    {"new_counter", new_counter, METH_NOARGS, NULL},
+    {"linger", linger, METH_NOARGS, NULL},
+    {"allow_lingering", allow_lingering, METH_NOARGS, NULL},
+    {0},
+};

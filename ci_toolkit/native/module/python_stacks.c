@@ -55,7 +55,8 @@ static struct table *open_table(void) {
     struct table *mapped = NO_TABLE;
     long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file >= 0 && !syscall(SYS_ftruncate, file, FILE_BYTES))
-        mapped = (void *)syscall(SYS_mmap, 0L, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
+        mapped =
+            (void *)syscall(SYS_mmap, 0L, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
     if (file >= 0) syscall(SYS_close, file);
     if (mapped != NO_TABLE) mapped->used = offsetof(struct table, records);
     errno = error;
@@ -96,7 +97,8 @@ static uint32_t publish(uint32_t offset) {
     struct record *record = record_at(offset);
     _Atomic uint32_t *bucket = &table->buckets[record->key % BUCKETS];
     record->next = *bucket;
-    while (!atomic_compare_exchange_weak(bucket, &record->next, offset)) {}
+    while (!atomic_compare_exchange_weak(bucket, &record->next, offset)) {
+    }
     return offset;
 }
 
@@ -178,14 +180,20 @@ uintptr_t token_of_python_stack(const struct operation *called) {
 }
 
 /* For a process that will soon be unable to make the file. */
-PyObject *ci_toolkit_open_stacks(PyObject *module, PyObject *unused) {
+static PyObject *open_stacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (prefix_length && !table) open_table();
     return Py_None;
 }
 
 /* The agent replaces a worker before its file is full. */
-PyObject *ci_toolkit_has_room_for_stacks(PyObject *module, PyObject *unused) {
+static PyObject *has_room_for_stacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     return !table || table == NO_TABLE || table->used < FILE_BYTES / 2 ? Py_True : Py_False;
 }
 
 END_UNSEEN
+
+PyMethodDef ci_toolkit_python_stacks[] = {
+    {"open_stacks", open_stacks, METH_NOARGS, NULL},
+    {"has_room_for_stacks", has_room_for_stacks, METH_NOARGS, NULL},
+    {0},
+};

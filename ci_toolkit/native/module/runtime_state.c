@@ -60,7 +60,8 @@ bool find_clock(void) {
     static uint64_t before[BYTES_SEARCHED / 8];
     for (int at = 0; at < BYTES_SEARCHED; at += 8) before[at / 8] = STATE(uint64_t, at);
     start_generation();
-    for (int at = clock_offset + 512; clock_offset && !generation_offset && at < BYTES_SEARCHED; at += 8)
+    for (int at = clock_offset + 512; clock_offset && !generation_offset && at < BYTES_SEARCHED;
+         at += 8)
         if (STATE(uint64_t, at) == before[at / 8] + 1) generation_offset = at;
     return generation_offset;
 }

@@ -13,13 +13,15 @@ int hook_count;
 static PyObject *watched;
 static bool was_exported;
 
-__attribute__((noinline)) static word dispatch(word a, word b, word c, word d, word e, word number) {
+__attribute__((noinline)) static word dispatch(word a, word b, word c, word d, word e,
+                                               word number) {
     struct hook *hook = &hooks[number];
-    if (hook->operation) announce_call(hook->operation, hook->original);
+    word result;
+    if (hook->operation) hook->announce(hook->operation, hook->original);
     if (hook->layout == BUFFER)
         was_exported |= (PyObject *)a == watched;
-    else if (hook->token && is_listening() && !PyErr_Occurred())
-        return call_and_tell(hook, (word[]){a, b, c, d, e});
+    else if (hook->token && hook->take_call(hook, (word[]){a, b, c, d, e}, &result))
+        return result;
     __attribute__((musttail)) return hook->original(a, b, c, d, e, 0);
 }
 
@@ -37,7 +39,7 @@ __attribute__((noinline)) static word dispatch(word a, word b, word c, word d, w
     EACH_256(m, 0xa) EACH_256(m, 0xb) EACH_256(m, 0xc) EACH_256(m, 0xd) EACH_256(m, 0xe)    \
     EACH_256(m, 0xf)
 #define DEFINE_STUB(n)                                                          \
-    static word stub_##n(word a, word b, word c, word d, word e, word unused) { \
+    static word stub_##n(word a, word b, word c, word d, word e, word Py_UNUSED(f)) { \
         __attribute__((musttail)) return dispatch(a, b, c, d, e, n);            \
     }
 #define NAME_STUB(n) stub_##n,
@@ -54,10 +56,11 @@ static struct hook *hook_at(void *function) {
 static void *stub_for(void *function, struct hook hook) {
     struct hook *known = hook_at(function);
     for (int number = 0; !known && hook.slot && number < hook_count; number++)
-        if (hooks[number].original == function && hooks[number].slot == hook.slot) known = &hooks[number];
+        if (hooks[number].original == function && hooks[number].slot == hook.slot)
+            known = &hooks[number];
     if (known) {
-        known->token = known->token ?: hook.token;
-        known->operation = known->operation ?: hook.operation;
+        if (!known->token) known->take_call = hook.take_call, known->token = hook.token;
+        if (!known->operation) known->announce = hook.announce, known->operation = hook.operation;
         return stubs[known - hooks];
     }
     if (!function || hook_count == MOST_HOOKS) return function;
@@ -76,7 +79,10 @@ static void *copy_of(const void *table, size_t size) {
 #define AT(field) ((int)offsetof(PyHeapTypeObject, field))
 
 static void **slot_in(PyTypeObject *type, int slot) {
-    const struct { int start, size; void **table; } parts[] = {
+    const struct {
+        int start, size;
+        void **table;
+    } parts[] = {
         {AT(as_buffer), sizeof(PyBufferProcs), (void **)&type->tp_as_buffer},
         {AT(as_sequence), sizeof(PySequenceMethods), (void **)&type->tp_as_sequence},
         {AT(as_mapping), sizeof(PyMappingMethods), (void **)&type->tp_as_mapping},
@@ -86,7 +92,8 @@ static void **slot_in(PyTypeObject *type, int slot) {
     for (size_t at = 0; at < Py_ARRAY_LENGTH(parts); at++) {
         if (slot < parts[at].start) continue;
         void **table = parts[at].table;
-        if (*table && *table != (char *)type + parts[at].start) *table = copy_of(*table, parts[at].size);
+        if (*table && *table != (char *)type + parts[at].start)
+            *table = copy_of(*table, parts[at].size);
         return *table ? (void **)((char *)*table + slot - parts[at].start) : NULL;
     }
     return (void **)((char *)type + slot);
@@ -94,23 +101,40 @@ static void **slot_in(PyTypeObject *type, int slot) {
 
 static bool describe_slot(struct hook *hook) {
     switch (hook->slot) {
-    case AT(ht_type.tp_hash): case AT(as_mapping.mp_length): case AT(as_sequence.sq_length):
+    case AT(ht_type.tp_hash):
+    case AT(as_mapping.mp_length):
+    case AT(as_sequence.sq_length):
     case AT(as_number.nb_bool):
         hook->gives_status = true; /* falls through */
-    case AT(ht_type.tp_repr): case AT(ht_type.tp_str): case AT(ht_type.tp_iter):
-    case AT(ht_type.tp_iternext): case AT(as_number.nb_negative): case AT(as_number.nb_positive):
-    case AT(as_number.nb_absolute): case AT(as_number.nb_invert): case AT(as_number.nb_int):
-    case AT(as_number.nb_float): case AT(as_number.nb_index): case AT(as_async.am_await):
-    case AT(as_async.am_aiter): case AT(as_async.am_anext):
+    case AT(ht_type.tp_repr):
+    case AT(ht_type.tp_str):
+    case AT(ht_type.tp_iter):
+    case AT(ht_type.tp_iternext):
+    case AT(as_number.nb_negative):
+    case AT(as_number.nb_positive):
+    case AT(as_number.nb_absolute):
+    case AT(as_number.nb_invert):
+    case AT(as_number.nb_int):
+    case AT(as_number.nb_float):
+    case AT(as_number.nb_index):
+    case AT(as_async.am_await):
+    case AT(as_async.am_aiter):
+    case AT(as_async.am_anext):
         return hook->layout = OBJECTS_1, true;
     case AT(as_sequence.sq_contains):
         hook->gives_status = true; /* falls through */
-    case AT(ht_type.tp_getattro): case AT(as_mapping.mp_subscript): case AT(as_sequence.sq_concat):
+    case AT(ht_type.tp_getattro):
+    case AT(as_mapping.mp_subscript):
+    case AT(as_sequence.sq_concat):
     case AT(as_sequence.sq_inplace_concat):
         return hook->layout = OBJECTS_2, true;
-    case AT(ht_type.tp_setattro): case AT(ht_type.tp_descr_set): case AT(as_mapping.mp_ass_subscript):
+    case AT(ht_type.tp_setattro):
+    case AT(ht_type.tp_descr_set):
+    case AT(as_mapping.mp_ass_subscript):
         return hook->gives_status = true, hook->layout = OBJECTS_3, true;
-    case AT(as_sequence.sq_item): case AT(as_sequence.sq_repeat): case AT(as_sequence.sq_inplace_repeat):
+    case AT(as_sequence.sq_item):
+    case AT(as_sequence.sq_repeat):
+    case AT(as_sequence.sq_inplace_repeat):
         return hook->layout = INDEX, true;
     case AT(as_sequence.sq_ass_item):
         return hook->gives_status = true, hook->layout = INDEX_AND_OBJECT, true;
@@ -118,7 +142,8 @@ static bool describe_slot(struct hook *hook) {
         return hook->layout = COMPARISON, true;
     case AT(ht_type.tp_init):
         hook->gives_status = true; /* falls through */
-    case AT(ht_type.tp_call): case AT(ht_type.tp_new):
+    case AT(ht_type.tp_call):
+    case AT(ht_type.tp_new):
         return hook->layout = TUPLE_AND_DICT, true;
     case AT(ht_type.tp_vectorcall):
         return hook->layout = ARRAY_AND_NAMES, true;
@@ -167,7 +192,8 @@ static int making_slot(PyTypeObject *type) {
     void *function = *slot_in(type, slot);
     Dl_info ours, theirs;
     bool is_own = function && dladdr(function, &ours) && dladdr(PyType_Ready, &theirs)
-                  && ours.dli_fbase != theirs.dli_fbase && function != *slot_in(type->tp_base, slot);
+                  && ours.dli_fbase != theirs.dli_fbase
+                  && function != *slot_in(type->tp_base, slot);
     return is_own ? slot : 0;
 }
 
@@ -228,7 +254,7 @@ void *code_of(PyObject *member, bool is_setter) {
 }
 
 /* The file that holds the code of a function or descriptor, or that of a type's own destructor. */
-static PyObject *library_of(PyObject *module, PyObject *member) {
+static PyObject *library_of(PyObject *Py_UNUSED(module), PyObject *member) {
     if (Py_IS_TYPE(member, &PyMemberDescr_Type)) member = (PyObject *)PyDescr_TYPE(member);
     void *address;
     if (PyType_Check(member)) {
@@ -243,7 +269,7 @@ static PyObject *library_of(PyObject *module, PyObject *member) {
     return PyUnicode_DecodeFSDefault(is_found ? found.dli_fname : "");
 }
 
-static PyObject *is_settable(PyObject *module, PyObject *member) {
+static PyObject *is_settable(PyObject *Py_UNUSED(module), PyObject *member) {
     if (Py_IS_TYPE(member, &PyMemberDescr_Type))
         return PyBool_FromLong(!(((PyMemberDescrObject *)member)->d_member->flags & Py_READONLY));
     return PyBool_FromLong(Py_IS_TYPE(member, &PyGetSetDescr_Type)
@@ -251,23 +277,25 @@ static PyObject *is_settable(PyObject *module, PyObject *member) {
 }
 
 /* Tells the classes that a `class` statement made, given one of them. */
-static PyObject *traverse_alike(PyObject *module, PyObject *arguments) {
+static PyObject *traverse_alike(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyTypeObject *one, *other;
     if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &one, &PyType_Type, &other)) return NULL;
     return PyBool_FromLong(one->tp_traverse == other->tp_traverse);
 }
 
-/* slot_like(type, wrapper): another type's wrapper, but for this type's slot. None if it is empty. */
-static PyObject *slot_like(PyObject *module, PyObject *arguments) {
+/* slot_like(type, wrapper): another type's wrapper, but for this type's slot. None if it is empty.
+ */
+static PyObject *slot_like(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyTypeObject *type;
     PyWrapperDescrObject *model;
-    if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &type, &PyWrapperDescr_Type, &model)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyType_Type, &type, &PyWrapperDescr_Type, &model))
+        return NULL;
     void *code = *slot_in(type, model->d_base->offset);
     return code ? PyDescr_NewWrapper(type, model->d_base, code) : Py_None;
 }
 
 /* Whether the object that was watched until now has given out its buffer. Then watches this one. */
-static PyObject *watch_buffer(PyObject *module, PyObject *object) {
+static PyObject *watch_buffer(PyObject *Py_UNUSED(module), PyObject *object) {
     PyBufferProcs *procs = Py_TYPE(object)->tp_as_buffer;
     if (procs && procs->bf_getbuffer && !hook_at(procs->bf_getbuffer)) {
         struct hook hook = {.layout = BUFFER, .slot = AT(as_buffer.bf_getbuffer)};
@@ -287,5 +315,5 @@ PyMethodDef ci_toolkit_stubs[] = {
     {"traverse_alike", traverse_alike, METH_VARARGS, NULL},
     {"slot_like", slot_like, METH_VARARGS, NULL},
     {"watch_buffer", watch_buffer, METH_O, NULL},
-    {NULL},
+    {0},
 };

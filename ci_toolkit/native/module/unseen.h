@@ -1,7 +1,8 @@
 /* For files that work beneath the sanitizer: it sees nothing of what follows this header, so their
  * atomics order no threads. They must not call what it intercepts, such as malloc or memcpy.
  * Each such file ends with END_UNSEEN. */
-#pragma clang attribute push(__attribute__((disable_sanitizer_instrumentation)), apply_to = function)
+#pragma clang attribute push(__attribute__((disable_sanitizer_instrumentation)), \
+                             apply_to = function)
 #define END_UNSEEN _Pragma("clang attribute pop")
 
 #define Py_BUILD_CORE_MODULE

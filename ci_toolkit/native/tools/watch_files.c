@@ -43,30 +43,20 @@ static const struct call {
     char letter;
     int folder, path, flags;
 } CALLS[] = {
-    {SYS_openat, 'r', 0, 1, 2},
-    {OPENAT2, 'r', 0, 1, NONE},
-    {SYS_execve, 'r', NONE, 0, NONE},
-    {SYS_execveat, 'r', 0, 1, NONE},
-    {SYS_linkat, 'r', 0, 1, NONE},
-    {SYS_newfstatat, 'p', 0, 1, 3},
-    {SYS_statx, 'p', 0, 1, 2},
-    {SYS_faccessat, 'p', 0, 1, NONE},
-    {FACCESSAT2, 'p', 0, 1, NONE},
-    {SYS_getdents64, 'l', 0, NONE, NONE},
-    {SYS_mkdirat, 'w', 0, 1, NONE},
-    {SYS_renameat2, 'w', 2, 3, NONE},
+    {SYS_openat, 'r', 0, 1, 2},       {OPENAT2, 'r', 0, 1, NONE},
+    {SYS_execve, 'r', NONE, 0, NONE}, {SYS_execveat, 'r', 0, 1, NONE},
+    {SYS_linkat, 'r', 0, 1, NONE},    {SYS_newfstatat, 'p', 0, 1, 3},
+    {SYS_statx, 'p', 0, 1, 2},        {SYS_faccessat, 'p', 0, 1, NONE},
+    {FACCESSAT2, 'p', 0, 1, NONE},    {SYS_getdents64, 'l', 0, NONE, NONE},
+    {SYS_mkdirat, 'w', 0, 1, NONE},   {SYS_renameat2, 'w', 2, 3, NONE},
 #ifdef SYS_renameat
     {SYS_renameat, 'w', 2, 3, NONE},
 #endif
 #ifdef SYS_open
-    {SYS_open, 'r', NONE, 0, 1},
-    {SYS_link, 'r', NONE, 0, NONE},
-    {SYS_stat, 'p', NONE, 0, NONE},
-    {SYS_lstat, 'p', NONE, 0, NONE},
-    {SYS_access, 'p', NONE, 0, NONE},
-    {SYS_creat, 'w', NONE, 0, NONE},
-    {SYS_mkdir, 'w', NONE, 0, NONE},
-    {SYS_rename, 'w', NONE, 1, NONE},
+    {SYS_open, 'r', NONE, 0, 1},      {SYS_link, 'r', NONE, 0, NONE},
+    {SYS_stat, 'p', NONE, 0, NONE},   {SYS_lstat, 'p', NONE, 0, NONE},
+    {SYS_access, 'p', NONE, 0, NONE}, {SYS_creat, 'w', NONE, 0, NONE},
+    {SYS_mkdir, 'w', NONE, 0, NONE},  {SYS_rename, 'w', NONE, 1, NONE},
 #endif
 };
 enum { CALL_COUNT = sizeof CALLS / sizeof *CALLS };
@@ -107,7 +97,8 @@ static int install_filter(void) {
     struct sock_fprog filter = {next - program, program};
     /* Without the flag, older kernels slow a filtered process down to guard it against Spectre. */
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-           || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter);
+           || syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                      &filter);
 }
 
 static void read_text(pid_t process, uint64_t address, char text[PATH_MAX]) {
