@@ -65,6 +65,8 @@ class Exploration:
             Value(f"{module}.{name}", kind=kind, module=module)
             for module, name, kind in found["constants"]
         ]
+        # A guess may do anything, such as removing a file. A test's call has been made before.
+        self._may_guess = found["has_landlock"] and found["has_seccomp"]
         self._known = Knowledge()
         self._probed: set[str] = set()
         self._holders: dict[str, list[str]] = {}  # the test that makes a type's only object
@@ -77,7 +79,8 @@ class Exploration:
 
     def _survey(self, lab: Lab) -> Survey:
         tools = self._tools
-        return Survey(self.catalog, self._lessons.samples, tools.writer, lab, tools.faults)
+        samples, may_guess = self._lessons.samples, self._may_guess
+        return Survey(self.catalog, samples, tools.writer, lab, tools.faults, may_guess=may_guess)
 
     async def run(self) -> events.Exploration:
         lab = self._tools.lab
@@ -212,6 +215,8 @@ class Exploration:
         has_call |= any(key in known.on_state.get(one, ()) for one in states.get(owner, ()))
         if catalog.is_skipped(key):
             return "explore.skip names it"
+        if not (self._may_guess or has_call or self._lessons.samples.of(key)):
+            return "no test was seen to call it, and this kernel cannot confine a guessed call"
         if (catalog.name(key),) in self._tools.faults.found and not has_call:
             return "it crashes, blocks or does not end, in one thread too"
         if catalog.is_on_an_object(key) and not states.get(owner):

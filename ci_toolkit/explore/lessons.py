@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
-from typing import Any
 
-from ci_toolkit.agent.explore.values import Sample, Samples, Value
+from ci_toolkit.agent.explore.values import Lesson, Samples, Value
 from ci_toolkit.explore.source import Pair
 
 _MOST_TEACHERS = 6
@@ -22,11 +20,10 @@ class Lessons:
     samples: Samples = field(default_factory=Samples)
 
     @classmethod
-    def of(cls, lines: Iterable[list[Any]], holds_secret: Callable[[str], bool]) -> "Lessons":
+    def of(cls, taught: Iterable[Lesson], holds_secret: Callable[[str], bool]) -> "Lessons":
         """A sample with a secret is dropped, since it could end up in a reproducer."""
         lessons = cls()
-        for call, test, by_chance in chain.from_iterable(lines):
-            sample = Sample(Value.load(call), test, by_chance)
+        for sample in (sample for lesson in taught for sample in lesson.samples):
             if not holds_secret(" ".join(one.text for one in sample.call.walk())):
                 lessons.samples.add(sample)
         return lessons

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NamedTuple
@@ -70,8 +70,17 @@ def _best(probes: Sequence[Probe]) -> list[Value]:
 
 class Survey:
     def __init__(
-        self, catalog: Catalog, samples: Samples, writer: Writer, lab: Lab, faults: Faults
+        self,
+        catalog: Catalog,
+        samples: Samples,
+        writer: Writer,
+        lab: Lab,
+        faults: Faults,
+        *,
+        may_guess: bool,
     ) -> None:
+        """Unless it `may_guess`, it makes only the calls that tests made."""
+        self._may_guess = may_guess
         self.known = Knowledge()
         self.tried: set[str] = set()
         self._catalog, self._samples, self._writer = catalog, samples, writer
@@ -167,8 +176,18 @@ class Survey:
             lines = self._writer.call(call, "left")
             return Source([], lines.setup, lines.last, "", lines.modules)
         lines = self._writer.call(Value("\0", (call,)), "left")
-        has_size = self._catalog.allows(call_of(f"{call.kind}.__len__"))
+        length = f"{call.kind}.__len__"
+        is_safe = self._may_guess or bool(self._samples.of(length))
+        has_size = is_safe and self._catalog.allows(call_of(length))
         return Source([], lines.setup, lines.last, "len(result)" * has_size, lines.modules)
+
+    def _stages(self, operation: Operation) -> Iterator[list[guesses.Arguments]]:
+        """What has been guessed at on a base's object is not guessed at again."""
+        if on_base := self.known.on_base(operation):
+            return iter([[one.parts[1:] for one in on_base if not one.keywords]])
+        if not self._may_guess:
+            return iter([])
+        return guesses.stages(operation, self._natives(operation["owner"]))
 
     async def _guess(
         self,
@@ -176,16 +195,8 @@ class Survey:
         known: dict[str, list[Value]],
         start: tuple[Value, ...],
     ) -> dict[str, list[Probe]]:
-        """Tries the `known` calls of each operation, and guessed arguments after `start`.
-
-        What has been guessed at on a base's object is not guessed at again.
-        """
-        operations = self._catalog.operations
-        natives = {owner: self._natives(owner) for owner in {operations[k]["owner"] for k in keys}}
-        stages = {k: guesses.stages(operations[k], natives[operations[k]["owner"]]) for k in keys}
-        for key in keys:
-            if on_base := self.known.on_base(operations[key]):
-                stages[key] = iter([[one.parts[1:] for one in on_base if not one.keywords]])
+        """Tries the `known` calls of each operation, and guessed arguments after `start`."""
+        stages = {key: self._stages(self._catalog.operations[key]) for key in keys}
         found: dict[str, list[Probe]] = {key: [] for key in keys}
         calls, waiting = dict(known), list(keys)
         while waiting:
@@ -278,7 +289,8 @@ class Survey:
 
     def _moved(self, key: str, calls: Sequence[Value], state: Value) -> list[Value]:
         """The same calls on another object, and some with the values that went into that."""
-        own = guesses.with_own_values(self._catalog.operations[key], guesses.own_values(state))
+        values = guesses.own_values(state) if self._may_guess else []
+        own = guesses.with_own_values(self._catalog.operations[key], values)
         moved = [call._replace(parts=(state, *call.parts[1:]), kind="") for call in calls]
         moved = _varied(moved, MOST_VARIANTS + 4)
         return [*moved[:1], *(call_of(key, state, *one) for one in own), *moved[1:]]

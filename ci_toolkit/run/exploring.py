@@ -1,11 +1,14 @@
 """`--explore`: after the tests, adds the cases that race what they used."""
 
+import asyncio
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from ci_toolkit import events
-from ci_toolkit.agent.messages import ExploreTask, Ready, Surveyed, is_a
+from ci_toolkit.agent.explore.values import Lesson
+from ci_toolkit.agent.messages import ExploreTask, Holding, Ready, Surveyed, is_a
 from ci_toolkit.explore.cases import CaseName
 from ci_toolkit.explore.exploration import Exploration, Settings
 from ci_toolkit.explore.lab import Lab
@@ -15,17 +18,36 @@ from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.explorers import Clock, Explorers
-from ci_toolkit.run.model import Case, Result, WorkerLost
+from ci_toolkit.run.model import Case, Job, Result, WorkerLost
 from ci_toolkit.run.native_calls import lines_in
 from ci_toolkit.run.processes.child import Child
+from ci_toolkit.run.processes.exits import Exits
 from ci_toolkit.run.recorder import Blame
-from ci_toolkit.run.suites.base import Suite
+from ci_toolkit.run.suites.agent_worker import AgentWorker
+from ci_toolkit.run.suites.base import Seat, Suite
 from ci_toolkit.wording import counted
 
+REPEATING_PART = 0.5  # of what --walltime leaves, at most
 SURVEY_PART = 0.5  # of the budget, at most
 CHECKING_SECONDS = 30.0  # beyond it, for the reproducers of the last findings
 _WALLTIME_RESERVE = 10.0
 _RULE = "==================\n"
+
+
+class _Repeating:
+    """Listens to tests that run only to teach. Each has had its result."""
+
+    def __init__(self, tests: list[str]) -> None:
+        self.waiting = tests
+
+    def result(self, case: Case, result: Result) -> None:
+        pass
+
+    def prepared(self, seconds: float) -> None:
+        pass
+
+    def next_test(self) -> str | None:
+        return self.waiting[0] if self.waiting else None
 
 
 class Exploring:
@@ -33,8 +55,6 @@ class Exploring:
         self._context, self._suite, self._recorder = context, suite, context.recorder
         self._latest = context.deadline - _WALLTIME_RESERVE
         self._code = suite.agents.code
-        self._lessons = Lessons.of(lines_in(context.lessons), self._holds_secret)
-        context.native_calls.read()
         self._clock, self._began, self._end = Clock(), 0.0, 0.0
         self._labs = contextlib.ExitStack()
         self._scratch = context.temporary / "explored"
@@ -64,6 +84,9 @@ class Exploring:
             recorder.problem(f"Nothing could be explored: {name} has no extension module.")
             return
         recorder.observer.stage("exploring")
+        await self._learn_what_was_missed()
+        lessons = Lessons.of(self._taught(), self._holds_secret)
+        context.native_calls.read()
         with self._labs:
             lab = Explorers(context, self._start, self._clock, context.budget)
             self._labs.callback(lab.close)
@@ -75,7 +98,7 @@ class Exploring:
             calls, limits = context.native_calls, context.environment.recipe.explore
             calls.add(found["operations"], found["names"])
             catalog = calls.catalog(limits.skip, limits.not_shared)
-            exploration = Exploration(self, lab, catalog, found, self._lessons, self._settings())
+            exploration = Exploration(self, lab, catalog, found, lessons, self._settings())
             summary = await exploration.run()
         calls.explored(exploration.met_themselves)
         times = {"budget": options.explore_time, "seconds": time.monotonic() - self._began}
@@ -83,6 +106,51 @@ class Exploring:
         self._add_notes(found, exploration)
         if not summary.pairs:
             recorder.problem(_nothing_explored(summary), in_all_shards=True)
+
+    def _taught(self) -> Iterator[Lesson]:
+        return map(Lesson.load, lines_in(self._context.lessons))
+
+    async def _learn_what_was_missed(self) -> None:
+        """Repeats the tests that threads kept from teaching, so that no option finds less."""
+        context, by_file = self._context, dict[str, list[str]]()
+        had_copies = context.options.threads > 1
+        missed = {
+            one.test
+            for one in self._taught()
+            if one.test and (one.missed_own_calls or (one.missed_others_calls and had_copies))
+        }
+        for test in sorted(missed) if context.suite.kind == "pytest" else ():
+            by_file.setdefault(test.partition("::")[0], []).append(test)
+        files = iter(by_file.values())
+        seats = (self._repeat_files(files, seat) for seat in range(context.budget))
+        try:
+            async with asyncio.timeout((self._latest - time.monotonic()) * REPEATING_PART):
+                await asyncio.gather(*seats)
+        except TimeoutError:
+            self._recorder.note(
+                "--walltime left too little time to learn the calls of all tests that ran in "
+                "threads, so exploring may lack their arguments."
+            )
+
+    async def _repeat_files(self, files: Iterator[list[str]], seat: int) -> None:
+        for tests in files:
+            file = tests[0].partition("::")[0]
+            try:
+                while tests:
+                    await self._repeat(tests, seat)
+            except WorkerLost as lost:
+                self._recorder.note(f"Exploring may lack the arguments of {file}. {lost.message}")
+
+    async def _repeat(self, tests: list[str], number: int) -> None:
+        """Takes tests of one file off the list, as long as one new worker can run them."""
+        context, listener = self._context, _Repeating(tests)
+        nothing: Holding = {"type": "", "task": self._task(False)}
+        start = partial(self._suite.spawn_holding, test=tests[0], hold=nothing)
+        seat = Seat(context.new_worker_name(), number, "", 1, {})
+        worker = AgentWorker(self._suite, seat, start, Exits(context, "never"))
+        with contextlib.closing(worker):
+            while tests and worker.reusable:
+                await worker.run(Job((Case(tests.pop(0)),), in_one_thread=True), listener)
 
     def _settings(self) -> Settings:
         options = self._context.options
@@ -100,11 +168,14 @@ class Exploring:
             note(f"{module} was not explored, since importing it alone failed: {error}")
         for setting, glob in exploration.catalog.idle_globs():
             note(f"{setting}: {glob} matches nothing that was found to explore.")
-        if not found["has_seccomp"]:
-            files = "" if found["has_landlock"] else ", or from writing outside their folder"
-            note(f"This kernel could not keep explored calls from using the network{files}.")
-        elif not found["has_landlock"]:
-            note("This kernel lacks Landlock, so explored calls could write no file at all.")
+        guards = {"Landlock": found["has_landlock"], "seccomp": found["has_seccomp"]}
+        if lacking := " and ".join(name for name, is_there in guards.items() if not is_there):
+            note(
+                f"This kernel lacks {lacking}, so only the calls that tests made were explored. "
+                "No arguments were guessed, and what no test calls was left out."
+            )
+        if found["has_seccomp"] and not found["has_landlock"]:
+            note("Without Landlock, explored calls could write no file at all.")
 
     async def lab_holding(self, kind: str, test: str) -> Lab | None:
         seed = self._context.options.seed

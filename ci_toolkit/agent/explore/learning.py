@@ -15,7 +15,7 @@ from ..inventory import Entry, operation_key
 from ..messages import ExploreTask, Form, Learning
 from ..runtime import native
 from .arguments import MOST_CHARACTERS, ArgumentWriter
-from .values import ITSELF, Sample, Samples, Value
+from .values import ITSELF, Lesson, Sample, Samples, Value
 
 MOST_STEPS = 6
 _COMPARISONS = ("__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__")
@@ -52,7 +52,12 @@ class Learner:
         self._called_by_type: dict[int, _Hook] = {}
         self._inventory.listeners.append(self._hook)
         native.hook(os.urandom, _CHANCE)
-        native.listen(self._before, self._after, self._origins)
+        self._listen()
+
+    def _listen(self) -> None:
+        # A process that exploring started repeats a test, whose races have had their chance.
+        is_repeating = self._settings["hold"] is not None
+        native.listen(self._before, self._after, self._origins, is_repeating)
 
     def _hook(self, entry: Entry) -> None:
         member = entry.member
@@ -69,16 +74,16 @@ class Learner:
             self._write_news()
             self._from_imports = self._origins
         self._test, self._by_chance, self._origins = test, False, dict(self._from_imports)
-        native.listen(self._before, self._after, self._origins)
+        self._listen()
         try:
             yield
         finally:
             self._write_news()
 
     def _write_news(self) -> None:
-        native.stop_listening()
-        if self._unwritten:
-            append_line(self._settings["folder"], self._unwritten)
+        missed = native.stop_listening()
+        if self._unwritten or any(missed):
+            append_line(self._settings["folder"], Lesson(self._test, self._unwritten, *missed))
         self._unwritten = []
 
     def _native_value(self, thing: object) -> Value | None:

@@ -69,6 +69,21 @@ class Sample(NamedTuple):
     by_chance: bool = False  # that test had drawn bytes that no seed decides
 
 
+class Lesson(NamedTuple):
+    """What one test taught, or the imports."""
+
+    test: str
+    samples: list[Sample]
+    missed_own_calls: bool  # those that it made after it had started a thread
+    missed_others_calls: bool  # those that other threads made
+
+    @classmethod
+    def load(cls, data: list[Any]) -> "Lesson":
+        """From what JSON makes of one."""
+        test, samples, *missed = data
+        return cls(test, [Sample(Value.load(call), *rest) for call, *rest in samples], *missed)
+
+
 class Samples:
     """For each operation, the best sample of each of a few shapes.
 

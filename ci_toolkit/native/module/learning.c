@@ -1,22 +1,32 @@
 /* Lets exploring see the calls that tests make into a project's native code, with their arguments.
  * Python's own hooks give no arguments and know nothing of slots, so the stubs of stubs.c do this.
- * A stub tells of its first few calls in a test, and only while that test has started no thread. */
+ * A stub tells of its first few calls in a test. Telling runs Python code, which would order
+ * threads and hide their races. So once a test has started a thread, a stub only notes that it was
+ * silent. */
 #include "stubs.h"
 
 #define CALLS_TOLD 6
 #define MOST_ARGUMENTS 16
 
+void __tsan_ignore_thread_begin(void) __attribute__((weak));
+void __tsan_ignore_thread_end(void) __attribute__((weak));
+
 static PyObject *before, *after, *origins;
 static PyThreadState *listener, *newest_thread;
-static bool is_telling, is_inside;
+static int may_order_threads;
+static bool is_telling, is_inside, missed_own_calls, missed_others_calls;
 static void *outer_frame;
 
 static bool is_listening(void) {
     PyThreadState *thread = PyThreadState_GetUnchecked();
-    if (!thread || thread != listener || is_telling) return false;
+    if (!thread || !listener) return false;
+    if (thread != listener) return missed_others_calls = true, false;
+    if (is_telling) return false;
     /* What native code calls for its own ends is no call of the test's. */
     if (is_inside && thread->current_frame == outer_frame) return false;
-    return PyInterpreterState_ThreadHead(thread->interp) == newest_thread;
+    if (may_order_threads || PyInterpreterState_ThreadHead(thread->interp) == newest_thread)
+        return true;
+    return missed_own_calls = true, false;
 }
 
 /* Whatever goes wrong in there, the test must not notice. */
@@ -24,7 +34,10 @@ static PyObject *tell(PyObject *function, PyObject *arguments) {
     int collects = PyGC_Disable();
     is_telling = true;
     PyThreadState_EnterTracing(listener);
+    /* This reads arguments that other threads may be changing, which is no race of the test's. */
+    if (may_order_threads) __tsan_ignore_thread_begin();
     PyObject *answer = arguments ? PyObject_Call(function, arguments, NULL) : NULL;
+    if (may_order_threads) __tsan_ignore_thread_end();
     Py_XDECREF(arguments);
     PyErr_Clear();
     PyThreadState_LeaveTracing(listener);
@@ -117,10 +130,13 @@ static PyObject *hook(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return status < 0 ? NULL : PyBool_FromLong(status);
 }
 
-/* listen(before, after, origins): in this thread, and with every count of calls at zero. */
+/* listen(before, after, origins, may_order_threads): in this thread, with each count at zero. */
 static PyObject *listen_to_calls(PyObject *Py_UNUSED(module), PyObject *arguments) {
     static PyObject *kept;
-    if (!PyArg_ParseTuple(arguments, "OOO!", &before, &after, &PyDict_Type, &origins)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "OOO!p", &before, &after, &PyDict_Type, &origins,
+                          &may_order_threads))
+        return NULL;
+    missed_own_calls = missed_others_calls = false;
     Py_XSETREF(kept, Py_NewRef(arguments));
     listener = PyThreadState_Get();
     newest_thread = PyInterpreterState_ThreadHead(listener->interp);
@@ -128,9 +144,11 @@ static PyObject *listen_to_calls(PyObject *Py_UNUSED(module), PyObject *argument
     Py_RETURN_NONE;
 }
 
+/* Gives whether calls were missed in this thread, and whether in others. */
 static PyObject *stop_listening(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     listener = NULL;
-    Py_RETURN_NONE;
+    return PyTuple_Pack(2, missed_own_calls ? Py_True : Py_False,
+                        missed_others_calls ? Py_True : Py_False);
 }
 
 END_UNSEEN
