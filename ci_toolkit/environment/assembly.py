@@ -14,6 +14,7 @@ from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.cache.store import Wanted
 from ci_toolkit.cache.trees import link_tree
+from ci_toolkit.environment.exemptions import exempt_functions
 from ci_toolkit.environment.inventory import (
     NativeFiles,
     module_that_needs_gil,
@@ -26,7 +27,7 @@ from ci_toolkit.environment.plugin_bytecode import COMPILER, plugin_bytecode
 INVENTORY_FILE = "inventory.json"
 
 # Raise this when a change here, or in the inventory, changes what an environment holds.
-_ASSEMBLY_LOGIC = "2"
+_ASSEMBLY_LOGIC = "3"
 
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
@@ -84,6 +85,10 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
             files += native_files(Installation(entry.tree, interpreter.series))
         trees = {step.name: built[step.key].tree for step in recipes}
         inventory = take_inventory(installation, files, trees)
+        for step in recipes:
+            own = (path for path, one in inventory.modules.items() if one.owner == step.name)
+            libraries = [installation.prefix / path for path in own]
+            inventory.exempt[step.name] = exempt_functions(built[step.key].sources, libraries)
         # Only the user's own: the shipped libraries declare themselves safe, and are slow to load.
         local = {step.name for step in recipes if step.source and step.source.folder}
         modules = inventory.modules.values()

@@ -12,7 +12,7 @@ from ci_toolkit.recipe.schema import RECIPE_FILE, Recipe
 from ci_toolkit.wording import listed
 
 TO_ACCEPT = f"To accept that, name it under `build.uninstrumented` in {RECIPE_FILE}."
-_MOST_NAMED = 10
+_MOST_NAMED, _MOST_EXEMPT = 10, 100
 
 
 def is_excused(recipe: Recipe, *paths: str) -> bool:
@@ -31,6 +31,12 @@ class Checks:
         if inventory.stripped:
             stripped = ", ".join(inventory.stripped)
             self.notes.append(f"Stripped of symbols, so reports show offsets: {stripped}.")
+        self.notes += [
+            f"The source of {owner} exempts these functions from the sanitizer, so races in them "
+            f"cannot be seen: {listed(functions, limit=_MOST_EXEMPT)}."
+            for owner, functions in inventory.exempt.items()
+            if functions
+        ]
         for step in plan.steps:
             if not step.prebuilt:
                 outcome = read_outcome(built[step.key])

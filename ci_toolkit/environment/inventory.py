@@ -42,6 +42,7 @@ class InstalledFiles(BaseModel):
     stripped: tuple[str, ...]
     linked: dict[str, set[str]]  # the names of the shared libraries that each owner's files link
     needs_gil: tuple[str, ...] = ()  # import names
+    exempt: dict[str, tuple[str, ...]] = {}  # the functions that each recipe's source exempts
 
 
 def native_files(part: Installation) -> NativeFiles:
