@@ -46,7 +46,7 @@ class Installation:
         return self.noop_python if self.noop_python.exists() else self.python
 
 
-def _rewrite(path: Path, content: bytes) -> None:
+def rewrite(path: Path, content: bytes) -> None:
     """As a new file, since the old one may be a hard link into another cache."""
     mode = path.stat().st_mode
     path.unlink()
@@ -61,20 +61,20 @@ def relocate_scripts(prefix: Path) -> None:
         with script.open("rb") as file:
             launcher = _FIXED_LAUNCHER.match(file.read(8192))
         if launcher:
-            _rewrite(script, _LAUNCHER + script.read_bytes()[launcher.end() :])
+            rewrite(script, _LAUNCHER + script.read_bytes()[launcher.end() :])
 
 
 def relocate_pkg_config(prefix: Path, old_prefix: str) -> None:
     for description in prefix.glob("*/pkgconfig/*.pc"):
         if not description.is_symlink():
             moved = description.read_bytes().replace(os.fsencode(old_prefix), b"${pcfiledir}/../..")
-            _rewrite(description, moved)
+            rewrite(description, moved)
 
 
 def relocate_interpreter(installation: Installation, old_prefix: str) -> None:
     relocate_scripts(installation.prefix)
     for module in installation.stdlib.glob("_sysconfigdata_*.py"):
-        _rewrite(module, module.read_bytes() + _RELOCATE_SYSCONFIG.format(old=old_prefix).encode())
+        rewrite(module, module.read_bytes() + _RELOCATE_SYSCONFIG.format(old=old_prefix).encode())
     relocate_pkg_config(installation.prefix, old_prefix)
     for name in ("python", "python3", f"python{installation.series}t"):
         link = installation.python.with_name(name)

@@ -34,6 +34,7 @@ class Step:
     external: ExternalPython | None = None
     released_with: Mapping[str, str] = field(default_factory=dict)  # cibuildwheel's variables
     options: Mapping[str, str] = field(default_factory=dict)  # the value of each of the recipe's
+    requirement: Pinned | None = None  # the one that it builds, if it has no recipe of its own
 
     @property
     def name(self) -> str:

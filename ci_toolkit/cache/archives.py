@@ -17,6 +17,7 @@ from ci_toolkit.errors import SourceError
 
 MAX_UNPACKED_BYTES = 16 * 1024**3
 MAX_MEMBERS = 500_000
+LONG_AGO = 946684800  # the year 2000: zip, and so wheels, cannot hold 1970
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK = 1024 * 1024
@@ -145,7 +146,7 @@ def write_tar(folder: Path, stream: IO[bytes], prefix: str = "") -> None:
             status = item.stat()
             member.size = status.st_size
             member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
-            member.mtime = 946684800  # the year 2000: zip, and so wheels, cannot hold 1970
+            member.mtime = LONG_AGO
             with open(item.path, "rb") as content:
                 archive.addfile(member, content)
 

@@ -27,6 +27,7 @@ class Backend(_Table):
     folder_setting: str = ""
     jobs_setting: str = ""
     incremental: bool = False
+    full_api: dict[str, str] = {}
 
 
 class KnownPackages(_Table):

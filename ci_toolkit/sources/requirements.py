@@ -2,7 +2,9 @@
 
 import platform
 import re
+import subprocess
 import tempfile
+import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +20,12 @@ from ci_toolkit.cache.transfer import local_path
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.events import Record
 from ci_toolkit.recipe.known_packages import known_packages
-from ci_toolkit.recipe.schema import Name, Sha256
+from ci_toolkit.recipe.schema import Name, Recipe, Sha256
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.redaction import redact, without_credentials
 from ci_toolkit.sources import git
 from ci_toolkit.sources.lock import Pin, Pins, pin_identity
-from ci_toolkit.sources.resolving import SourceResolver
+from ci_toolkit.sources.resolving import ResolvedSource, SourceResolver
 from ci_toolkit.sources.uv import stand_in_interpreter, uv_command, uv_variables
 
 _NEEDS_SOURCE = re.compile(r"Wheels are required for `([^`]+)`")
@@ -50,6 +52,9 @@ class Pinned(Record):
     def identity(self) -> str:
         """For keys. A URL is pinned by the commit in it, or by its one hash."""
         return self.version or " ".join((without_credentials(self.url), *self.hashes))
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
 
     def line(self) -> str:
         """As a requirements file has it."""
@@ -184,16 +189,39 @@ class RequirementResolver:
                 )
         return tuple(pin.model_copy(update={"url": urls.get(pin.name, "")}) for pin in pinned)
 
+    def _ask_uv(
+        self, lines: Iterable[str], *options: str | Path
+    ) -> "subprocess.CompletedProcess[str]":
+        python = stand_in_interpreter(self._store, self.python)
+        with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
+            wanted.write("\n".join(lines))
+            wanted.flush()
+            command = uv_command("pip", "compile", wanted.name, "--python", python, *options)
+            return process.capture(command, env=uv_variables(self._store), cwd="/")
+
+    def source_of(self, pin: Pinned) -> ResolvedSource:
+        """From where the installer takes it, on whichever index that is."""
+        if pin.url:
+            checksum = "".join(f"#sha256={digest}" for digest in pin.hashes[:1])
+            return self._sources.overridden(Recipe(name=pin.name), pin.url + checksum)
+
+        def address() -> str:
+            done = self._ask_uv(
+                [pin.line()], "--no-deps", "--no-binary=:all:", "--format=pylock.toml"
+            )
+            if done.returncode:
+                raise self._failure(f"the sdist of {pin}", done.stderr)
+            sdist = tomllib.loads(done.stdout)["packages"][0]["sdist"]
+            return str(sdist.get("url") or Path("/", sdist["path"]))
+
+        source = self._sources.sdist(pin.name, pin.version, pin.line(), address)
+        if pin.hashes and source.inputs["source archive"] not in pin.hashes:
+            raise SourceError(f"The sdist of {pin} has none of the pinned checksums.")
+        return source
+
     def has_wheel(self, requirement: str) -> bool:
         def ask() -> bool:
-            python = stand_in_interpreter(self._store, self.python)
-            with tempfile.TemporaryDirectory() as folder:
-                wanted = Path(folder, "in")
-                wanted.write_text(requirement)
-                command = uv_command(
-                    "pip", "compile", wanted, "--python", python, "--no-deps", "--only-binary=:all:"
-                )
-                done = process.capture(command, env=uv_variables(self._store), cwd=Path(folder))
+            done = self._ask_uv([requirement], "--no-deps", "--only-binary=:all:")
             if done.returncode and _NO_SOLUTION not in done.stderr:
                 raise self._failure(requirement, done.stderr)
             return done.returncode == 0
@@ -210,28 +238,25 @@ class RequirementResolver:
         """
         limits = dict(known_packages().supported)
         self._store.progress.note(f"Resolving {purpose}")
-        python = stand_in_interpreter(self._store, self.python)
-        variables = uv_variables(self._store)
         direct = (Requirement(line) for line in lines)
         from_source = {name_of(r) for r in direct if r.url and not r.url.endswith(".whl")}
         with tempfile.TemporaryDirectory() as folder:
-            names = ("in", "skip", "limits", "out.txt")
-            wanted, skipped, limited, result = (Path(folder, name) for name in names)
-            wanted.write_text("\n".join(lines))
+            skipped, limited, result = (
+                Path(folder, name) for name in ("skip", "limits", "out.txt")
+            )
             skipped.write_text("\n".join(left_out))
             # uv keeps the versions that it finds in its output file, where they fit.
             result.write_text("".join(f"{name}=={at}\n" for name, at in preferred.items()))
-            command = uv_command(
-                *("pip", "compile", wanted, "--quiet", "--python", python, "--output-file", result),
+            options = (
+                *("--quiet", "--output-file", str(result), "--constraints", str(limited)),
                 *("--generate-hashes", "--no-header", "--no-annotate", "--only-binary=:all:"),
-                *("--constraints", limited),
                 *(["--excludes", str(skipped)] if left_out else []),
                 *(["--refresh"] if self._pins.refresh else []),
             )
             while True:
                 limited.write_text("".join(f"{name}{at}\n" for name, at in limits.items()))
                 allowed = [f"--no-binary={name}" for name in sorted(from_source)]
-                done = process.capture([*command, *allowed], env=variables, cwd=Path(folder))
+                done = self._ask_uv(lines, *options, *allowed)
                 if done.returncode == 0:
                     return _parse_output(result.read_text())
                 # uv ends with the conflict itself, after what led to it.

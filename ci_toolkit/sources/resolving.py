@@ -118,7 +118,7 @@ class SourceResolver:
         self, recipe: Recipe, source: Source, version: str, override: str | None
     ) -> ResolvedSource:
         if override:
-            return self._overridden(recipe, override)
+            return self.overridden(recipe, override)
         if folder := own_folder(recipe):
             if not folder.is_dir():
                 raise InputError(f"{recipe.where('source', 'path')}: {folder} is no folder.")
@@ -146,7 +146,7 @@ class SourceResolver:
             version=found.version,
         )
 
-    def _overridden(self, recipe: Recipe, override: str) -> ResolvedSource:
+    def overridden(self, recipe: Recipe, override: str) -> ResolvedSource:
         if override.startswith("git+"):
             url, ref = git.split_address(override)
             if git.is_local(url) and "://" not in url:
@@ -230,8 +230,20 @@ class SourceResolver:
         def addresses() -> Iterator[str]:  # lazy: a cached archive needs no index
             yield find_sdist(project, version, self._downloader.attempts).url
 
-        resolved = self._downloaded(name, f"sdist {project} {version}", addresses, sha256)
-        return dataclasses.replace(resolved, version=version)
+        return self._downloaded(name, f"sdist {project} {version}", addresses, sha256, version)
+
+    def sdist(
+        self, name: str, version: str, question: str, find: Callable[[], str]
+    ) -> ResolvedSource:
+        """`find` gives its address, and is not asked once the archive is in the cache."""
+
+        def addresses() -> Iterator[str]:
+            yield find()
+
+        sha256 = self._pins.fact(
+            ["sdist", question], _SHA256, lambda: self._downloader.checksum_of(name, addresses())
+        )
+        return self._downloaded(name, f"sdist {name} {version}", addresses, sha256, version)
 
     def _archive(
         self, name: str, urls: list[str], sha256: str | None, debian: str | None = None
@@ -253,12 +265,17 @@ class SourceResolver:
         return self._downloaded(name, path.name if path else shown, addresses, checksum)
 
     def _downloaded(
-        self, name: str, origin: str, addresses: Callable[[], Iterator[str]], sha256: str
+        self,
+        name: str,
+        origin: str,
+        addresses: Callable[[], Iterator[str]],
+        sha256: str,
+        version: str = "",
     ) -> ResolvedSource:
         def write(target: Path) -> None:
             self._downloader.unpack(name, addresses(), sha256, target)
 
-        return ResolvedSource(origin, {"source archive": sha256}, write)
+        return ResolvedSource(origin, {"source archive": sha256}, write, version)
 
     def metadata(self, source: ResolvedSource) -> Metadata:
         if source.folder and not source.patches:

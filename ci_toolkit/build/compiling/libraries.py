@@ -72,8 +72,7 @@ class LibraryBuild(RecipeBuild):
         staged = fresh_folder(self._work / "staged")
         variables = self._variables({}, {"DESTDIR": str(staged)})
         for command in commands:
-            doing = " ".join(command[:2])
-            self._log.run([*self._watched, *command], env=variables, cwd=self._source, doing=doing)
+            self._run(variables, " ".join(command[:2]), command)
         installed = staged / PLACEHOLDER_PREFIX.lstrip("/")
         if not (installed / "lib").is_dir() and not (installed / "include").is_dir():
             raise self._refusal("it installed no library and no header")

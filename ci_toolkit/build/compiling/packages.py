@@ -21,8 +21,8 @@ from ci_toolkit.sources.requirements import Pinned
 from ci_toolkit.sources.uv import uv_command, uv_variables
 
 _FAILED_PACKAGE = re.compile(r"Failed to (?:download and )?build `([\w.-]+)")
-# Only a back end's own failure says something about the package. A lost download does not.
-_BACK_END_FAILED = "build backend returned an error"
+# Only these say something about the package. A lost download does not.
+_OWN_FAULT = re.compile(r"build backend returned an error|built wheel\s+`[^`]+`\s+is\s+not")
 _TEST_MODULES = r"/tests?/(.*/)?test_[^/]*$"  # pytest compiles them its own way
 # Copies, because an entry must not change with uv's cache. No dependencies, because only the
 # planner may add a package: an installer would put a stock numpy over the instrumented one.
@@ -68,16 +68,13 @@ def _requirements_file(folder: Path, packages: Sequence[Pinned]) -> Path:
 def _diagnosed(
     error: StepFailed, output: str, context: BuildContext, python: Step, packages: Sequence[Pinned]
 ) -> BuildError:
-    named = _FAILED_PACKAGE.findall(output) if _BACK_END_FAILED in output else []
+    named = _FAILED_PACKAGE.findall(output) if _OWN_FAULT.search(output) else []
     if not (package := next((pin for pin in packages if pin.name in named), None)):
         return error
     # uv indents what the build printed.
     diagnosis = diagnose(re.sub(r"(?m)^ +", "", output), python.series, context.package_finder)
     why = f": {diagnosis.fact}. {diagnosis.advice}" if diagnosis.packages else "."
-    error.message = (
-        f"{package.name} {package.version} has no wheel for this Python, and its source does not "
-        f"build{why}"
-    )
+    error.message = f"{package} has no wheel for this Python, and its source does not build{why}"
     return Failure(error, diagnosis, package_key(package, python), package=package)
 
 

@@ -21,7 +21,7 @@ from ci_toolkit.build.outcome import Outcome, write_outcome
 from ci_toolkit.build.planning.file_states import UNWATCHED, states_of
 from ci_toolkit.build.recovery.attempts import Attempt
 from ci_toolkit.build.recovery.diagnosis import Diagnosis, diagnose
-from ci_toolkit.build.recovery.failures import Failure
+from ci_toolkit.build.recovery.failures import Failure, failure_key
 from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.trees import fresh_folder, link_tree, walk
@@ -33,13 +33,15 @@ class RecipeBuild(ABC):
         self, context: BuildContext, step: Step, built: Mapping[str, Entry], work: Path
     ) -> None:
         self._context, self._step, self._built, self._work = context, step, built, work
-        self._attempt = context.attempts.get(step.key, Attempt())
+        self._key = failure_key(step)
+        self._attempt = context.attempts.get(self._key, Attempt())
+        self._changes = list(self._attempt.notes(step.name))  # from the plain build, in words
         self._source, self._prefix = work / "src", work / "env"
         self._trace = Trace(work / TRACE_FOLDER)
         self._inputs = {**step.wanted.inputs, "attempt": repr(self._attempt)}
         self._files: list[str] = []  # of the source, before the build
         self._began = time.time()
-        is_again = step.key in context.attempts
+        is_again = self._key in context.attempts
         self._log = context.log(step.wanted, hint=step.recipe.build.hint, append=is_again)
         self._log.hide(recipe_variables(step))
 
@@ -68,7 +70,7 @@ class RecipeBuild(ABC):
             common = {
                 "outside": self._files_read | outcome.outside,
                 "blind": tuple(unchecked.blind_objects(libraries)),
-                "notes": (*(self._attempt.notes(step.name) if libraries else ()), *outcome.notes),
+                "notes": (*(self._changes if libraries else ()), *outcome.notes),
             }
             write_outcome(entry, outcome.model_copy(update=common))
             log.phase("saving the sources")
@@ -83,7 +85,11 @@ class RecipeBuild(ABC):
 
     def _failure(self, diagnosis: Diagnosis, reason: str = "") -> Failure:
         error = self._log.failure(diagnosis.fact or reason, diagnosis.advice)
-        return Failure(error, diagnosis, self._step.key, self._step)
+        if pin := self._step.requirement:
+            error.message = f"{pin} has no wheel for this Python. {error.message}"
+        if self._attempt.fresh_cython:
+            error.hint = "\n".join([*self._changes, error.hint])
+        return Failure(error, diagnosis, self._key, self._step)
 
     def _refusal(self, fact: str, advice: str = "", packages: Sequence[str] = ()) -> Failure:
         """For a cause that is known without the build's output."""
@@ -100,6 +106,9 @@ class RecipeBuild(ABC):
     @cached_property
     def _watched(self) -> tuple[str, ...]:
         return self._trace.watched_by(self._context.watcher())
+
+    def _run(self, variables: Mapping[str, str], doing: str, command: Sequence[str]) -> None:
+        self._log.run([*self._watched, *command], env=variables, cwd=self._source, doing=doing)
 
     def _link(self, steps: Sequence[Step]) -> None:
         for step in steps:

@@ -1,5 +1,6 @@
 """Builds a recipe's wheel, through its PEP 517 back end or its script, and installs it."""
 
+import os
 import re
 import shlex
 import warnings
@@ -8,18 +9,19 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ci_toolkit.build import export
-from ci_toolkit.build.compiling import shims
+from ci_toolkit.build.compiling import fresh_cython, shims
 from ci_toolkit.build.compiling.context import INTERPRETER_HEADERS
 from ci_toolkit.build.compiling.packages import host_package, install, package_layer
 from ci_toolkit.build.compiling.recipe_build import RecipeBuild
 from ci_toolkit.build.compiling.scripts import run_script
+from ci_toolkit.build.compiling.stable_abi import avoid_limited_api, retagged
 from ci_toolkit.build.compiling.unchecked_code import UncheckedCode
 from ci_toolkit.build.compiling.workdir import further_requirements
 from ci_toolkit.build.elf import NativeFile
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.outcome import Outcome
 from ci_toolkit.build.planning.file_states import states_of
-from ci_toolkit.build.recovery.diagnosis import Diagnosis
+from ci_toolkit.build.recovery.diagnosis import OLDEST_CYTHON, Diagnosis
 from ci_toolkit.build.recovery.failures import Failure
 from ci_toolkit.build.suffixes import EXTENSION_SOURCES
 from ci_toolkit.cache.trees import fresh_folder, link_tree
@@ -27,6 +29,7 @@ from ci_toolkit.conventions import BUILD_FOLDER, SOURCE_ROOT
 from ci_toolkit.recipe.known_packages import Backend, known_packages
 from ci_toolkit.recipe.metadata import optional_text
 from ci_toolkit.recipe.setup_script import variables_read
+from ci_toolkit.sources.cython_output import origin_of
 from ci_toolkit.sources.requirements import Pinned, applicable, name_of
 from ci_toolkit.sources.resolving import is_version
 from ci_toolkit.sources.uv import uv_variables
@@ -51,6 +54,8 @@ def _switches(source: Path) -> str:
 
 
 class WheelBuild(RecipeBuild):
+    _cython: Pinned | None = None  # the one that is installed for the build
+
     @cached_property
     def _backend(self) -> Backend:
         return known_packages().backend(self._step.metadata.backend)
@@ -76,15 +81,42 @@ class WheelBuild(RecipeBuild):
             env.include: INTERPRETER_HEADERS,
         }
         variables = self._variables(renamed, self._tools())
+        if self._attempt.full_api:
+            variables |= avoid_limited_api(env)
+        if self._shipped_c and self._attempt.fresh_cython:
+            self._generate_anew(variables)
         if step.recipe.build.script:
             self._run_script(variables | {"WHEELS": str(wheels)})
         else:
             self._run_backend(variables, wheels)
-        if not (made := sorted(wheels.glob("*.whl"))):
+        if not (made := [retagged(one, step.series) for one in sorted(wheels.glob("*.whl"))]):
             raise self._refusal("it made no wheel", "A script must leave one in $WHEELS.")
         context, variables = self._context, uv_variables(self._context.store)
         what: list[str | Path] = ["--no-cache", "--offline", "--no-index", *made]
         install(context, self._log, self._interpreter, entry, what, variables, with_tests=True)
+
+    @cached_property
+    def _shipped_c(self) -> dict[Path, Path]:
+        """What Cython generated before the source came here, each with its own source."""
+        files = (self._source / name for name in self._files)
+        return {file: origin for file in files if (origin := origin_of(file))}
+
+    def _generate_anew(self, variables: Mapping[str, str]) -> None:
+        cython = self._cython or fresh_cython.newest(self._step, self._context.resolvers)
+        path = [host_package(self._context, cython, self._step.name), self._env.site_packages]
+        variables = {**variables, "PYTHONPATH": os.pathsep.join(map(str, path))}
+        fresh_cython.generate_anew(self._shipped_c, partial(self._run, variables, "generating C"))
+        names = listed([str(file.relative_to(self._source)) for file in self._shipped_c])
+        self._changes.append(
+            f"Cython {cython.version} generated {names} anew, since {self._step.name} does "
+            "not build with what its source ships."
+        )
+
+    def _diagnose(self) -> Diagnosis:
+        diagnosis = super()._diagnose()
+        is_old = fresh_cython.is_outdated(self._cython, self._step, self._context.resolvers)
+        doubts = bool(is_old or self._shipped_c) and not diagnosis.in_written_code
+        return diagnosis.model_copy(update={"doubts_cython": doubts})
 
     def _judge(self, libraries: Sequence[NativeFile], unchecked: UncheckedCode) -> Outcome:
         if not libraries and not self._attempt.accepts_pure:
@@ -134,7 +166,16 @@ class WheelBuild(RecipeBuild):
             yield f"{step.name} was built as pure Python. {_switches(self._source)}"
 
     def _add_packages(self, pinned: Sequence[Pinned]) -> None:
-        step = self._step
+        step, resolvers = self._step, self._context.resolvers
+        if cython := next((pin for pin in pinned if pin.name == "cython"), None):
+            self._cython = cython
+            if self._attempt.fresh_cython and fresh_cython.is_outdated(cython, step, resolvers):
+                self._cython = fresh_cython.newest(step, resolvers)
+                pinned = [self._cython if pin is cython else pin for pin in pinned]
+                self._changes.append(
+                    f"Cython {self._cython.version} took the place of {cython.version}, which "
+                    f"{step.name} asks for: free-threaded Python needs {OLDEST_CYTHON} or newer."
+                )
         try:
             if pinned:
                 layer = package_layer(
@@ -143,13 +184,15 @@ class WheelBuild(RecipeBuild):
                 link_tree(layer.tree, self._prefix)
         except Failure as failure:
             failure.step = step
+            if step.requirement:  # the plan may do without that
+                failure.key = self._key
             raise
 
     def _tools(self) -> dict[str, str]:
         """Writes the programs that run on the host's Python, and gives the wheel's variables."""
         step, programs = self._step, self._work / "bin"
         variables = {"PYTHON": str(self._env.python)}
-        pins = {pin.name: pin for pin in step.build_requirements}
+        pins = {pin.name: pin for pin in (*step.build_requirements, self._cython) if pin}
         for name in known_packages().host_tools:
             (programs / name).unlink(missing_ok=True)
             if name in pins and not self._backend.imports_tools:
@@ -185,6 +228,8 @@ class WheelBuild(RecipeBuild):
             settings.setdefault(self._backend.folder_setting, [BUILD_FOLDER])
         if self._backend.jobs_setting:
             settings.setdefault(self._backend.jobs_setting, []).append(f"-j{self._context.jobs}")
+        for key, value in self._backend.full_api.items() if self._attempt.full_api else ():
+            settings.setdefault(key, []).append(value)
         return {key: values[0] if len(values) == 1 else values for key, values in settings.items()}
 
     def _run_backend(self, variables: Mapping[str, str], wheels: Path) -> None:
@@ -199,8 +244,7 @@ class WheelBuild(RecipeBuild):
             cwd: str | None = None,
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
-            env, doing = {**variables, **(extra_environ or {})}, f"its back end's {cmd[2]}"
-            self._log.run([*self._watched, *cmd], env=env, cwd=source, doing=doing)
+            self._run({**variables, **(extra_environ or {})}, f"its back end's {cmd[2]}", cmd)
 
         try:
             hooks = pyproject_hooks.BuildBackendHookCaller(

@@ -1,7 +1,8 @@
 """Decides what a target needs: which recipes, at which versions, and which other packages."""
 
+import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
@@ -24,7 +25,7 @@ from ci_toolkit.recipe.choices import chosen_patches, configured, option_choices
 from ci_toolkit.recipe.cibuildwheel import release_packages, release_variables
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.metadata import Metadata
-from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.recipe.schema import Build, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.requirements import (
@@ -272,8 +273,9 @@ class Planner:
             wanted.append(Requirement(f"{recipe.name}=={version}" if version else recipe.name))
         return wanted
 
-    def _plan_step(self, recipe: Recipe, version: str, done: dict[str, Step]) -> Step | None:
-        source, metadata = self._source(recipe, version)
+    def _plan_step(
+        self, recipe: Recipe, source: ResolvedSource, metadata: Metadata, done: dict[str, Step]
+    ) -> Step | None:
         if recipe.build.library:
             return self._plan_library(recipe, source, done)
         if not (metadata.buildable or recipe.build.script):
@@ -337,6 +339,19 @@ class Planner:
         role = self._role(recipe)
         return Step(recipe, role, source.version, wanted, source, needs=needs, options=options)
 
+    def _plan_requirement(self, pin: Pinned, done: dict[str, Step]) -> Step | None:
+        """For one that the installer could not build. Like the installer, it asks nothing of it."""
+        failure = self._resolvers.failures.get(package_key(pin, self._interpreter))
+        if failure and failure.needs_own_build and "#subdirectory=" not in pin.url:
+            recipe = Recipe(name=pin.name, build=Build(native=False, uninstrumented=("*",)))
+            with contextlib.suppress(SourceError, InputError):  # the installer's failure stands
+                source = self._requirements.source_of(pin)
+                step = self._plan_step(
+                    recipe, source, self._resolvers.sources.metadata(source), done
+                )
+                return replace(step, requirement=pin) if step else None
+        return None
+
     def _stock_step(self, recipe: Recipe, pin: Pinned) -> Step:
         wanted = Wanted(recipe.name, "recipe", {"stock wheel": pin.identity})
         return Step(recipe, self._role(recipe), pin.version, wanted, prebuilt=True)
@@ -356,7 +371,8 @@ class Planner:
         failures = self._resolvers.failures
         while True:
             recipes, packages = self._resolve_environment()
-            failed = (one for one in packages if failures.get(package_key(one, self._interpreter)))
+            known = ((one, failures.get(package_key(one, self._interpreter))) for one in packages)
+            failed = (one for one, failure in known if failure and not failure.needs_own_build)
             if not any(self._suite.do_without(package, self._installs) for package in failed):
                 return recipes, packages
 
@@ -373,8 +389,11 @@ class Planner:
                 continue
             listed = pins.pop(recipe.name, None)
             version = listed.version if listed else self._own_version(recipe)
-            if step := self._plan_step(recipe, version, done):
+            if step := self._plan_step(recipe, *self._source(recipe, version), done):
                 done[recipe.name] = step
+        for pin in list(pins.values()):
+            if pin.name not in done and (step := self._plan_requirement(pin, done)):
+                done[pins.pop(pin.name).name] = step
         target = done.get(self._target.name, self._interpreter)
         source = next(
             (s for (n, _), (s, _) in self._sources.items() if n == self._target.name), None

@@ -11,6 +11,8 @@ class Attempt:
 
     variables: Mapping[str, str] = field(default_factory=dict)
     cflags: tuple[str, ...] = ()
+    full_api: bool = False  # in place of the limited one
+    fresh_cython: bool = False  # a release that fits, and none of the C that the source ships
     accepts_pure: bool = False
 
     def notes(self, name: str) -> Iterator[str]:
@@ -20,5 +22,7 @@ class Attempt:
                 f"{name} was built with the variables of its cibuildwheel settings, since it gave "
                 f"no extension without them: {assignments}."
             )
+        if self.full_api:
+            yield f"{name} was built without the limited API, which free-threaded Python lacks."
         if self.cflags:
             yield f"{name} compiles under clang only with {' '.join(self.cflags)}."

@@ -13,7 +13,10 @@ from ci_toolkit.build.system import how_to_install, installed_versions
 from ci_toolkit.cache.trees import walk
 from ci_toolkit.conventions import BUILD_FOLDER
 from ci_toolkit.events import Record
+from ci_toolkit.sources.cython_output import generator_of
 from ci_toolkit.wording import listed
+
+OLDEST_CYTHON = "3.1"  # whose code fits free-threaded Python
 
 _LONGEST = 200
 _SOURCE_ERRORS = (
@@ -40,6 +43,7 @@ _STRICTNESS = re.compile(
 _COMPLAINT = re.compile(r"error|requires?|needs?|support|upgrade", re.IGNORECASE)
 # Not in a path or a file name, such as python3.14/ or pkg-3.14.tar.gz.
 _SERIES = re.compile(r"(?<![\w./-])3\.(\d\d)t?\b")
+_UP_TO = re.compile(rf"{_SERIES.pattern} (?:and|or) (?:older|earlier|below)")
 _ABOUT_PYTHON = re.compile(rf"\b(?:C?Python|free-thread\w*)\b[^/]*?{_SERIES.pattern}", re.I)
 _MISSING_API = re.compile(
     r"error: (?:(?:use of undeclared identifier|call to undeclared function|unknown type name"
@@ -47,6 +51,7 @@ _MISSING_API = re.compile(
     r"|'(?:internal/|cpython/)?(py\w+\.h)' file not found)"
 )
 _INTERNAL_HEADER = re.compile(rb"\bpycore_\w+\.h\b")
+_LIMITED_API = re.compile(r"limited.API.*(?:free-threaded|Py_GIL_DISABLED)", re.IGNORECASE)
 _CORRECT_IT = "Correct that line, or give it the flags that it needs with --build-env CFLAGS=…."
 
 
@@ -56,6 +61,10 @@ class Diagnosis(Record):
     packages: tuple[str, ...] = ()  # of the system, that would get it further
     awaited: tuple[str, ...] = ()  # the files that it wants of them
     lenient_flags: tuple[str, ...] = ()  # that turn all of its errors into warnings
+    in_written_code: bool = False  # its first error is in a source that a person wrote
+    wants_limited_api: bool = False
+    doubts_cython: bool = False  # a newer one, or generating its C anew, may get it further
+    needs_own_build: bool = False  # of a requirement, which the installer could not build
     may_be_pure: bool = False  # it made a wheel, and perhaps has no extension at all
     asks_for: str = ""  # a newer series of Python
     missing_api: tuple[str, ...] = ()  # names and headers in CPython's style
@@ -66,6 +75,8 @@ class _SourceError(NamedTuple):
     file: str
     line: str
     text: str
+    generator: str  # of that file, if any
+    is_inside: bool  # the source
 
 
 def diagnose(
@@ -85,6 +96,8 @@ def diagnose(
     flags = {f"-Wno-error={one[1] or one[2]}" for one in strict if one}
     signs = {
         "lenient_flags": tuple(sorted(flags)) if all(strict) else (),
+        "in_written_code": any(one.is_inside and not one.generator for one in errors[:1]),
+        "wants_limited_api": bool(_LIMITED_API.search(output)),
         "asks_for": newer,
         "missing_api": api,
         "internal_headers": _internal_headers(source) if source and api else (),
@@ -100,9 +113,14 @@ def _cause(
     unanswered: Sequence[str],
 ) -> Diagnosis:
     if errors and not missing_in(f"error: {errors[0].text}"):
-        file, line, text = errors[0]
+        file, line, text, generator, _ = errors[0]
         text = re.sub(r"; ISO C99 and later .*| \[-W[^]]*\]$", "", text)[:_LONGEST].rstrip("?")
         fact = f"{file}:{line} does not compile: {text}"
+        if generator:
+            advice = (
+                f"{generator} generated that file. It must be generated for the libraries here, "
+                f"by Cython {OLDEST_CYTHON} or newer."
+            )
         return Diagnosis(fact=fact, advice=advice or _CORRECT_IT)
     others = (found[-1] for one in _OTHER_ERRORS if (found := re.findall(one, output, re.M)))
     last_error = next(others, "").strip().rstrip(".")[:_LONGEST]
@@ -128,7 +146,7 @@ def _source_errors(output: str, source: Path) -> Iterator[_SourceError]:
                 if found := next((path.resolve() for path in places if path.is_file()), None):
                     inside = found.is_relative_to(source.resolve())
                     shown = found.relative_to(source.resolve()) if inside else found.name
-                    yield _SourceError(str(shown), line, text)
+                    yield _SourceError(str(shown), line, text, generator_of(found), inside)
 
 
 def _lack_of(missing: Sequence[Missing]) -> Diagnosis:
@@ -161,7 +179,7 @@ def _lack_of(missing: Sequence[Missing]) -> Diagnosis:
 def _newer_series(output: str, series: str) -> str:
     """The series that a complaint in the output names, if it is newer than ours."""
     ours = int(series.split(".")[1])
-    for line in filter(_COMPLAINT.search, output.splitlines()):
+    for line in filter(_COMPLAINT.search, _UP_TO.sub("", output).splitlines()):
         named = map(int, _SERIES.findall(line)) if _ABOUT_PYTHON.search(line) else ()
         if newer := [minor for minor in named if minor > ours]:
             return f"3.{min(newer)}"
@@ -173,7 +191,7 @@ def _porting(output: str, missing_api: Sequence[str], series: str) -> str:
     if "no member named 'ob_refcnt'" in output:
         return (
             "This code is not ported to free-threaded Python, whose objects have no ob_refcnt. "
-            "Use Py_REFCNT(), or a newer Cython if Cython wrote it."
+            "Use Py_REFCNT()."
         )
     if gone := next((name for name in missing_api if not name.endswith(".h")), ""):
         offered = re.search(r"did you mean '(_?Py\w+)'", output.partition(f"'{gone}'")[2][:1000])

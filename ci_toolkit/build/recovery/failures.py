@@ -17,6 +17,11 @@ def package_key(package: Pinned, python: Step) -> str:
     return digest_of([package.name, package.identity, python.key])[:32]
 
 
+def failure_key(step: Step) -> str:
+    """A requirement has one, whoever tries to build it."""
+    return package_key(step.requirement, step.needs[0]) if step.requirement else step.key
+
+
 class Failure(BuildError):
     """Of a recipe's `step`, or of a `package` that has no wheel. That may be for such a step."""
 

@@ -1,42 +1,37 @@
 """What is tried after a failure, in this order:
 
 1. The system packages that it lacks, with `--install-deps`.
-2. The same build in another way: the first of `_REMEDIES` that has anything new to offer.
-3. Another plan. The failure is remembered, and the planner does without a test requirement or
+2. For a requirement that the installer could not build, a build like that of a recipe.
+3. The same build in another way: the first of `_remedies` that has anything new to offer.
+4. Another plan. The failure is remembered, and the planner does without a test requirement or
    takes a newer Python where it can.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ci_toolkit.build import system
 from ci_toolkit.build.recovery.attempts import Attempt
-from ci_toolkit.build.recovery.failures import Failure, Failures, package_key
+from ci_toolkit.build.recovery.diagnosis import Diagnosis
+from ci_toolkit.build.recovery.failures import Failure, Failures, failure_key, package_key
 from ci_toolkit.build.steps import Plan
 from ci_toolkit.progress import Progress
 from ci_toolkit.recipe.cibuildwheel import release_packages
 
 
-def _lenient_flags(attempt: Attempt, failure: Failure, plainest: Failure) -> Attempt:
-    flags = dict.fromkeys((*attempt.cflags, *failure.diagnosis.lenient_flags))
-    return replace(attempt, cflags=tuple(flags))
-
-
-def _released_variables(attempt: Attempt, failure: Failure, plainest: Failure) -> Attempt:
-    """Late, since they often fetch and build libraries that the system has."""
-    step = None if failure.package else failure.step
-    return replace(attempt, variables=step.released_with) if step else attempt
-
-
-def _pure_wheel(attempt: Attempt, failure: Failure, plainest: Failure) -> Attempt:
-    return Attempt(accepts_pure=True) if plainest.diagnosis.may_be_pure else attempt
-
-
-_REMEDIES: tuple[Callable[[Attempt, Failure, Failure], Attempt], ...] = (
-    _lenient_flags,
-    _released_variables,
-    _pure_wheel,
-)
+def _remedies(attempt: Attempt, failure: Failure, plainest: Failure) -> Iterator[Attempt]:
+    diagnosis = failure.diagnosis
+    if failure.package or not failure.step or diagnosis.packages or attempt.accepts_pure:
+        return
+    if diagnosis.wants_limited_api:
+        yield replace(attempt, full_api=True)
+    yield replace(attempt, cflags=tuple(dict.fromkeys(attempt.cflags + diagnosis.lenient_flags)))
+    if diagnosis.doubts_cython:
+        yield replace(attempt, fresh_cython=True)
+    # Late, since they often fetch and build libraries that the system has.
+    yield replace(attempt, variables=failure.step.released_with)
+    if plainest.diagnosis.may_be_pure:
+        yield Attempt(accepts_pure=True)
 
 
 class Recovery:
@@ -76,12 +71,16 @@ class Recovery:
         key, lacks = failure.key, failure.diagnosis.packages
         if self.install(lacks):
             return
+        if not (failure.step or key in self.attempts or lacks or failure.diagnosis.asks_for):
+            self.attempts[key] = Attempt()
+            self._failures.add(key, Diagnosis(needs_own_build=True))
+            return
         attempt = self.attempts.get(key, Attempt())
         if lacks or not attempt.variables:
             self._plainest[key] = failure
         plainest = self._plainest[key]
-        for remedy in () if lacks or attempt.accepts_pure else _REMEDIES:
-            if (changed := remedy(attempt, failure, plainest)) != attempt:
+        for changed in _remedies(attempt, failure, plainest):
+            if changed != attempt:
                 self.attempts[key] = changed
                 return
         self._failures.add(key, plainest.diagnosis)
@@ -91,8 +90,8 @@ class Recovery:
         """Raises the failure that was given up on, unless these new plans avoid it."""
         failure, self._given_up = self._given_up, None
         if failure:
-            planned = {step.key for plan in plans for step in plan.steps}
+            planned = {failure_key(step) for plan in plans for step in plan.steps}
             planned |= {package_key(one, p.interpreter) for p in plans for one in p.packages}
-            if (failure.step.key if failure.step else failure.key) in planned:
+            if (failure_key(failure.step) if failure.step else failure.key) in planned:
                 raise failure
             self._progress.note(failure.message)

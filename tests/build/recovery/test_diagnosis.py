@@ -155,6 +155,7 @@ def test_only_strictness_is_relaxed(cause):
     ("line", "hinted"),
     [
         ('error: "The free-threaded build requires CPython 3.14 or newer"', True),
+        ("ValueError: this is not supported on Python 3.14 and older", False),
         ("error: Python 3.9 or newer is required", False),
         ("/usr/include/python3.14/x.h:1: error: Python object expected", False),
     ],
