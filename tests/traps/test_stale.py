@@ -83,3 +83,28 @@ def test_cythons_old_output_is_not_built_and_its_includes_are_in_the_key(trap, t
     for statement, code in (("n += 1", 1), ("pass", 0)):
         included.write_text(f"cdef void step():\n    global n\n    {statement}\n")
         project.test(expect=code)
+
+
+MESON = """
+    project('ext', 'c', 'cython')
+    python = import('python').find_installation(pure: false)
+    python.extension_module('ext', 'ext.pyx', cython_args: ['-I', '{outside}'], install: true)
+"""
+
+
+def test_what_a_cython_under_meson_read_is_in_the_key(trap, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    project = trap(
+        {
+            "pyproject.toml": "[build-system]\nrequires = ['meson-python', 'cython']\n"
+            "build-backend = 'mesonpy'\n[project]\nname = 'ext'\nversion = '1'",
+            "meson.build": MESON.format(outside=outside),
+            "ext.pyx": PYX.format(step="from counting cimport add\n    cdef void step(): add(&n)"),
+            "ext.c": None,
+            "tests/test_it.py": TESTS,
+        }
+    )
+    for statement, code in (("pass", 0), ("at[0] += 1", 1)):
+        (outside / "counting.pxd").write_text(f"cdef inline void add(long* at):\n    {statement}\n")
+        project.test(expect=code)
+    assert project.toolkit("build-tsan", "--json", expect=0).statuses["ext"] == "cached"
