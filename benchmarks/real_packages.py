@@ -25,7 +25,7 @@ from ci_toolkit.environment.interactive import interactive
 from ci_toolkit.environment.workspace import stage
 from ci_toolkit.pipeline.building import prepare
 from ci_toolkit.progress import Progress
-from ci_toolkit.recipe.metadata import read_metadata
+from ci_toolkit.recipe.project.metadata import read_metadata
 from ci_toolkit.report.document import read_document
 from ci_toolkit.sources.index import find_sdist
 from ci_toolkit.spec.model import Spec

@@ -7,7 +7,7 @@ from typing import Literal
 
 from ci_toolkit.build.given_python import ExternalPython
 from ci_toolkit.cache.store import Wanted
-from ci_toolkit.recipe.metadata import Metadata
+from ci_toolkit.recipe.project.metadata import Metadata
 from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.sources.requirements import Pinned

@@ -15,7 +15,7 @@ from ci_toolkit.build.elf import NativeFile, examine, shared_libraries
 from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.conventions import INTERPRETER
-from ci_toolkit.recipe.metadata import read_core_metadata
+from ci_toolkit.recipe.project.metadata import read_core_metadata
 from ci_toolkit.records import NativeModule
 
 _IMPORT_SECONDS = 120

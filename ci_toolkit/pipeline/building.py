@@ -34,7 +34,7 @@ from ci_toolkit.recipe.additions import with_additions
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, load_target
 from ci_toolkit.recipe.choices import configured, option_choices
 from ci_toolkit.recipe.implied import is_project
-from ci_toolkit.recipe.metadata import read_core_metadata
+from ci_toolkit.recipe.project.metadata import read_core_metadata
 from ci_toolkit.recipe.schema import Recipe
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.resolving import SourceResolver

@@ -9,9 +9,9 @@ from ci_toolkit import shipped
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.recipe.catalog import load_target, shipped_names
 from ci_toolkit.recipe.implied import find_recipe_file, project_name
-from ci_toolkit.recipe.metadata import read_metadata
+from ci_toolkit.recipe.project.metadata import read_metadata
+from ci_toolkit.recipe.project.test_requirements import detect_suite
 from ci_toolkit.recipe.schema import RECIPE_FILE
-from ci_toolkit.recipe.test_requirements import detect_suite
 from ci_toolkit.sources import git
 
 _WORKFLOW = Path(".github/workflows/tsan.yml")

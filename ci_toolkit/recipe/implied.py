@@ -9,7 +9,7 @@ from ci_toolkit import shipped
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.loading import load_recipe
-from ci_toolkit.recipe.metadata import read_metadata
+from ci_toolkit.recipe.project.metadata import read_metadata
 from ci_toolkit.recipe.schema import RECIPE_FILE, Recipe, Source, Suite
 
 _RECIPE_NAMES = (RECIPE_FILE, RECIPE_FILE.replace(".yaml", ".yml"))

@@ -21,7 +21,7 @@ from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.recipe.catalog import own_folder
 from ci_toolkit.recipe.choices import Patch
 from ci_toolkit.recipe.known_packages import known_packages
-from ci_toolkit.recipe.metadata import Metadata, read_metadata
+from ci_toolkit.recipe.project.metadata import Metadata, read_metadata
 from ci_toolkit.recipe.schema import Commit, Recipe, Sha256, Source
 from ci_toolkit.recipe.templates import expand
 from ci_toolkit.redaction import without_credentials

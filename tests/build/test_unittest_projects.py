@@ -2,7 +2,7 @@
 
 import pytest
 
-from ci_toolkit.recipe.test_requirements import detect_suite
+from ci_toolkit.recipe.project.test_requirements import detect_suite
 from tests.repositories import write_files
 
 CASES = '''

@@ -4,7 +4,7 @@ import pytest
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.pipeline.building import system_packages
-from ci_toolkit.recipe.cibuildwheel import release_packages, release_variables
+from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_variables
 from ci_toolkit.spec.model import Spec
 from tests.repositories import write_files
 

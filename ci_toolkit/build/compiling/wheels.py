@@ -27,8 +27,8 @@ from ci_toolkit.build.suffixes import EXTENSION_SOURCES
 from ci_toolkit.cache.trees import fresh_folder, link_tree
 from ci_toolkit.conventions import BUILD_FOLDER, SOURCE_ROOT
 from ci_toolkit.recipe.known_packages import Backend, known_packages
-from ci_toolkit.recipe.metadata import optional_text
-from ci_toolkit.recipe.setup_script import variables_read
+from ci_toolkit.recipe.project.metadata import optional_text
+from ci_toolkit.recipe.project.setup_script import variables_read
 from ci_toolkit.sources.cython_output import origin_of
 from ci_toolkit.sources.requirements import Pinned, applicable, name_of
 from ci_toolkit.sources.resolving import is_version

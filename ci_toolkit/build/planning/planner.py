@@ -22,9 +22,9 @@ from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
 from ci_toolkit.recipe.choices import chosen_patches, configured, option_choices
-from ci_toolkit.recipe.cibuildwheel import release_packages, release_variables
 from ci_toolkit.recipe.known_packages import known_packages
-from ci_toolkit.recipe.metadata import Metadata
+from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_variables
+from ci_toolkit.recipe.project.metadata import Metadata
 from ci_toolkit.recipe.schema import Build, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
 from ci_toolkit.sources.lock import Pins

@@ -10,10 +10,10 @@ from packaging.version import Version
 from ci_toolkit.conventions import UNITTEST_PLUGIN
 from ci_toolkit.recipe.catalog import own_folder
 from ci_toolkit.recipe.known_packages import known_packages
-from ci_toolkit.recipe.metadata import repository_of
+from ci_toolkit.recipe.project.metadata import repository_of
+from ci_toolkit.recipe.project.test_requirements import detect_suite
 from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.recipe.templates import series_of
-from ci_toolkit.recipe.test_requirements import detect_suite
 from ci_toolkit.sources.requirements import Pinned, applicable, name_of
 
 # The names of all that some requirements install together; none if they cannot be resolved.

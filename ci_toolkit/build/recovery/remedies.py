@@ -16,7 +16,7 @@ from ci_toolkit.build.recovery.diagnosis import Diagnosis
 from ci_toolkit.build.recovery.failures import Failure, Failures, failure_key, package_key
 from ci_toolkit.build.steps import Plan
 from ci_toolkit.progress import Progress
-from ci_toolkit.recipe.cibuildwheel import release_packages
+from ci_toolkit.recipe.project.cibuildwheel import release_packages
 
 
 def _remedies(attempt: Attempt, failure: Failure, plainest: Failure) -> Iterator[Attempt]:

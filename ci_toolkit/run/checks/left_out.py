@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ci_toolkit.agent.messages import Search
-from ci_toolkit.recipe.test_layout import files_as_pytest_finds
+from ci_toolkit.recipe.project.test_layout import files_as_pytest_finds
 from ci_toolkit.run.context import Context
 from ci_toolkit.sources.local import MAX_FILES
 from ci_toolkit.wording import listed

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from ci_toolkit.recipe.metadata import optional_text
+from ci_toolkit.recipe.project.metadata import optional_text
 
 MAX_INCLUDES = 100
 

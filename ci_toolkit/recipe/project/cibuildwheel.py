@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ci_toolkit.recipe.metadata import read_toml, strings, table
-from ci_toolkit.recipe.requirement_files import split_words
+from ci_toolkit.recipe.project.metadata import read_toml, strings, table
+from ci_toolkit.recipe.project.requirement_files import split_words
 
 # These choose the tools, or are about cibuildwheel's own installer and output.
 _NOT_FOR_US = re.compile(

@@ -10,12 +10,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ci_toolkit.recipe.cibuildwheel import cibuildwheel_settings
 from ci_toolkit.recipe.known_packages import imported_modules, known_packages
-from ci_toolkit.recipe.metadata import read_metadata, strings
-from ci_toolkit.recipe.requirement_lists import ProjectLists, RequirementList
-from ci_toolkit.recipe.test_layout import Selection, TestLayout
-from ci_toolkit.recipe.unittest_signs import UnittestUse, unittest_use
+from ci_toolkit.recipe.project.cibuildwheel import cibuildwheel_settings
+from ci_toolkit.recipe.project.metadata import read_metadata, strings
+from ci_toolkit.recipe.project.requirement_lists import ProjectLists, RequirementList
+from ci_toolkit.recipe.project.test_layout import Selection, TestLayout
+from ci_toolkit.recipe.project.unittest_signs import UnittestUse, unittest_use
 
 
 @dataclass(frozen=True)

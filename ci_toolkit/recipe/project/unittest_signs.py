@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_toolkit.recipe.metadata import optional_text, read_ini
-from ci_toolkit.recipe.requirement_files import from_root, split_words
-from ci_toolkit.recipe.setup_script import SetupScript
-from ci_toolkit.recipe.test_layout import TestLayout
+from ci_toolkit.recipe.project.metadata import optional_text, read_ini
+from ci_toolkit.recipe.project.requirement_files import from_root, split_words
+from ci_toolkit.recipe.project.setup_script import SetupScript
+from ci_toolkit.recipe.project.test_layout import TestLayout
 
 _PYTEST = re.compile(r"\bpy\.?test\b")
 _UNITTEST = re.compile(r"(?:-m\s*unittest|\bunittest-parallel|\bzope[-.]testrunner)\b([^&|;\n]*)")

@@ -12,9 +12,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.recipe.cibuildwheel import cibuildwheel_settings
 from ci_toolkit.recipe.known_packages import known_packages
-from ci_toolkit.recipe.metadata import (
+from ci_toolkit.recipe.project.cibuildwheel import cibuildwheel_settings
+from ci_toolkit.recipe.project.metadata import (
     optional_text,
     read_ini,
     read_metadata,
@@ -22,9 +22,9 @@ from ci_toolkit.recipe.metadata import (
     strings,
     table,
 )
-from ci_toolkit.recipe.requirement_files import RequirementReader, from_root, split_words
-from ci_toolkit.recipe.setup_script import SetupScript
-from ci_toolkit.recipe.tox import ToxEnvironment, read_tox
+from ci_toolkit.recipe.project.requirement_files import RequirementReader, from_root, split_words
+from ci_toolkit.recipe.project.setup_script import SetupScript
+from ci_toolkit.recipe.project.tox import ToxEnvironment, read_tox
 from ci_toolkit.redaction import redact
 
 # The names of lists, the likeliest first.

@@ -11,7 +11,7 @@ from ci_toolkit.cli.main import cli
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import load_target
 from ci_toolkit.recipe.json_schema import json_schema
-from ci_toolkit.recipe.test_requirements import detect_suite
+from ci_toolkit.recipe.project.test_requirements import detect_suite
 from tests.repositories import write_files
 
 CIBUILDWHEEL = "[tool.cibuildwheel]\ntest-requires = "

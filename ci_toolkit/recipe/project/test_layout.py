@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.recipe.metadata import read_ini, read_toml, strings, table
-from ci_toolkit.recipe.requirement_files import from_root, split_words
+from ci_toolkit.recipe.project.metadata import read_ini, read_toml, strings, table
+from ci_toolkit.recipe.project.requirement_files import from_root, split_words
 
 MAX_MODULES = 20_000
 

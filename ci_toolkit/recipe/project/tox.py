@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ci_toolkit.recipe.metadata import read_ini, read_toml, strings, table
+from ci_toolkit.recipe.project.metadata import read_ini, read_toml, strings, table
 
 _MAX_REFERENCE_DEPTH = 8
 _MAX_REFERENCES = 100

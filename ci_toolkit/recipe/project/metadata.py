@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import Record
 from ci_toolkit.recipe.known_packages import imported_modules, known_packages
-from ci_toolkit.recipe.setup_script import SetupScript
+from ci_toolkit.recipe.project.setup_script import SetupScript
 from ci_toolkit.textfile import read_text
 
 _MAX_BYTES = 8 * 1024 * 1024
