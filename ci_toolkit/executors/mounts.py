@@ -2,14 +2,13 @@
 
 import functools
 import os
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from docker.types import Mount
 
-from ci_toolkit import process
 from ci_toolkit.errors import InputError
+from ci_toolkit.sources.git import repository_folders
 from ci_toolkit.spec.model import OPTIONS, Spec
 from ci_toolkit.spec.option import PathUse
 from ci_toolkit.spec.values import with_texts_changed
@@ -48,7 +47,7 @@ class Mounts:
     def add_project(self, path: Path, *, writable: bool = False) -> str:
         """With its repository, from which builds take versions, ignore rules and siblings."""
         folder = path if path.is_dir() else path.parent
-        for part in _repository_folders(folder):
+        for part in repository_folders(folder):
             self.add(part)
         self.add(folder, writable=writable)
         return container_path(path.resolve())
@@ -68,16 +67,6 @@ class Mounts:
             and PurePosixPath(container_path(path)).is_relative_to(container_path(parent))
             for parent in path.parents
         )
-
-
-def _repository_folders(folder: Path) -> list[Path]:
-    if shutil.which("git") is None:
-        return []
-    words = ["git", "rev-parse", "--show-toplevel", "--git-common-dir"]
-    done = process.capture(words, cwd=folder)
-    if done.returncode != 0:
-        return []
-    return [Path(os.path.join(folder, line)) for line in done.stdout.splitlines()]
 
 
 def moved(spec: Spec, mounts: Mounts) -> Spec:

@@ -74,7 +74,6 @@ def _apt_packages(targets: Sequence[Recipe], spec: Spec) -> list[str]:
     stock = set(map(canonicalize_name, spec.prebuilt))
     for target in targets:
         catalog = Catalog(target)
-        catalog.in_build_order([target.name])  # loads the recipes that options may name
         choices = option_choices(target, catalog, spec.recipe_options)
         packages.update(choose_suite(target, spec.suite).apt)
         # A recipe that an option configures may be reached through a requirement.
@@ -139,9 +138,7 @@ def _resolvers(targets: Sequence[Recipe], spec: Spec, progress: Progress) -> Ite
                 attempts=spec.infrastructure_attempts,
             )
         pins = Pins(store, lock_file=spec.lock_file, refresh=spec.refresh)
-        sources = SourceResolver(
-            store, pins, attempts=spec.infrastructure_attempts, lock_file=spec.lock_file
-        )
+        sources = SourceResolver(store, pins, attempts=spec.infrastructure_attempts)
         yield Resolvers(store, pins, sources, machine.toolchain, spec)
 
 

@@ -6,8 +6,7 @@ import textwrap
 from pathlib import Path
 
 from ci_toolkit import shipped
-from ci_toolkit.conventions import INTERPRETER
-from ci_toolkit.recipe.catalog import load_target, shipped_names
+from ci_toolkit.recipe.catalog import python_releases, shipped_names
 from ci_toolkit.recipe.implied import find_recipe_file, project_name
 from ci_toolkit.recipe.project.metadata import read_metadata
 from ci_toolkit.recipe.project.test_requirements import detect_suite
@@ -71,9 +70,7 @@ def _comment(text: str, indent: str = "") -> str:
 
 def _recipe_text(folder: Path) -> str:
     name, metadata = project_name(folder), read_metadata(folder)
-    versions = load_target(INTERPRETER).version
-    assert isinstance(versions, dict)
-    suite = detect_suite(folder, name, next(iter(versions)))
+    suite = detect_suite(folder, name, next(iter(python_releases())))
     selection, indent = suite.selection, " " * 4
     built = f"It is built by {metadata.backend}." if metadata.buildable else "It has only tests."
     tests = f"Tests were found by {selection.origin}." if selection.tests else "pytest finds tests."

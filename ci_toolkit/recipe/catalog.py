@@ -24,6 +24,13 @@ def _load_shipped(name: str) -> Recipe:
     return load_recipe(shipped.RECIPES / f"{name}.yaml")
 
 
+def python_releases() -> dict[str, str]:
+    """The release of each series that is known, the default first."""
+    releases = _load_shipped(INTERPRETER).version
+    assert isinstance(releases, dict)
+    return releases
+
+
 def is_shipped(recipe: Recipe) -> bool:
     return recipe.folder == shipped.RECIPES
 

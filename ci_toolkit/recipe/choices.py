@@ -39,6 +39,7 @@ def checked_choices(catalog: Catalog, given: Mapping[str, str], origin: str) -> 
 
 def option_choices(target: Recipe, catalog: Catalog, given: Mapping[str, str]) -> dict[str, str]:
     """`given`, from `--option`, wins over the target's `configure`, and that over its defaults."""
+    catalog.in_build_order([target.name])  # loads the recipes that options may name
     as_target = {
         f"{target.name}.{name}": option.target_default
         for name, option in target.options.items()

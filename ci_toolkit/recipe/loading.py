@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from ci_toolkit.errors import InputError, nearest
-from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.recipe.schema import Place, Recipe, line_of
 from ci_toolkit.recipe.templates import unknown_placeholder
 from ci_toolkit.textfile import read_text
 
@@ -19,9 +19,8 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 20_000  # counted after aliases are expanded
 
-Place = tuple[str | int, ...]
-
 _NULLS = ("", "~", "null", "Null", "NULL")
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels."
 _SHELL_FIELD = ("build", "script")
 
 
@@ -62,17 +61,12 @@ class _Document:
     def error(self, line: int, message: str, hint: str = "") -> InputError:
         return InputError(f"{self.path}:{line}: {message}", hint=hint)
 
-    def line_of(self, place: Place) -> int:
-        while place and place not in self.lines:
-            place = place[:-1]
-        return self.lines.get(place, 1)
-
     def convert(self, node: yaml.Node, annotation: Any, place: Place) -> Any:
         line = node.start_mark.line + 1
         self.lines.setdefault(place, line)
         self._values += 1
         if len(place) > MAX_DEPTH:
-            raise self.error(line, f"nested deeper than the limit of {MAX_DEPTH} levels.")
+            raise self.error(line, _TOO_DEEP)
         if self._values > MAX_VALUES:
             raise self.error(line, f"more than the limit of {MAX_VALUES:,} values.")
         if isinstance(node, yaml.MappingNode):
@@ -122,21 +116,11 @@ class _Document:
 
 
 def _compose(document: _Document, text: str) -> yaml.Node | None:
-    class Loader(yaml.SafeLoader):
-        depth = 0
-
-        def get_event(self) -> yaml.Event:
-            """The depth is checked here already, because composing recurses."""
-            event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
-            self.depth += isinstance(event, yaml.CollectionStartEvent)
-            self.depth -= isinstance(event, yaml.CollectionEndEvent)
-            if self.depth > MAX_DEPTH:
-                line = event.start_mark.line + 1 if event.start_mark else 1
-                raise document.error(line, f"nested deeper than the limit of {MAX_DEPTH} levels.")
-            return event
-
     try:
-        node: yaml.Node | None = yaml.compose(text, Loader)
+        loader = yaml.SafeLoader(text)
+        return loader.get_single_node()
+    except RecursionError:
+        raise document.error(loader.line + 1, _TOO_DEEP) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "YAML takes spaces here, not tabs." if "'\\t'" in str(error.problem) else ""
@@ -144,7 +128,6 @@ def _compose(document: _Document, text: str) -> yaml.Node | None:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise document.error(line, f"not valid YAML: {error.reason}.") from None
-    return node
 
 
 def _explain(document: _Document, error: ValidationError) -> InputError:
@@ -162,7 +145,9 @@ def _explain(document: _Document, error: ValidationError) -> InputError:
         hint = nearest(str(first["input"]), re.findall(r"'([^']+)'", message))
     elif place == ("format",):
         hint = "A recipe of a newer format needs a newer ci-toolkit."
-    return document.error(document.line_of(place), f"{name or 'the recipe'}: {message}.", hint)
+    return document.error(
+        line_of(document.lines, place), f"{name or 'the recipe'}: {message}.", hint
+    )
 
 
 def load_recipe(path: Path, default_name: Callable[[], str] | None = None) -> Recipe:

@@ -22,7 +22,13 @@ RECIPE_FILE = "ci-toolkit.yaml"
 VARIABLE_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*$"
 PACKAGE_PATTERN = r"^[a-z0-9][a-z0-9+.-]+$"
 
-Lines = dict[tuple[str | int, ...], int]
+Place = tuple[str | int, ...]  # the keys and positions that lead to a value
+Lines = dict[Place, int]
+
+
+def line_of(lines: Lines, place: Place) -> int:
+    """Of the nearest value that the file has."""
+    return lines.get(place) or (line_of(lines, place[:-1]) if place else 1)
 
 
 def _checked_requirement(text: str) -> str:
@@ -328,8 +334,7 @@ class Recipe(Section):
         }
 
     def variants(self, choices: Mapping[str, str]) -> list[Variant]:
-        chosen = self.chosen_values(choices)
-        return [self.options[name].values[value] for name, value in chosen.items()]
+        return [self.options[name].values[at] for name, at in self.chosen_values(choices).items()]
 
     def needs_with(self, choices: Mapping[str, str]) -> tuple[str, ...]:
         return (*self.needs, *(name for one in self.variants(choices) for name in one.needs))
@@ -346,9 +351,7 @@ class Recipe(Section):
 
     def where(self, *place: str | int) -> str:
         """The file and line of a value, for messages."""
-        if self._file is None:
-            return str(self._folder)
-        return f"{self._file}:{self._lines.get(place) or self._lines.get(place[:-1], 1)}"
+        return f"{self._file}:{line_of(self._lines, place)}" if self._file else str(self._folder)
 
     def located(self, folder: Path, file: Path | None = None, lines: Lines | None = None) -> Self:
         placed = self.model_copy()

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from ci_toolkit import process
@@ -23,13 +24,18 @@ def has_apt() -> bool:
     return bool(shutil.which("apt-get"))
 
 
-def mirror_roots() -> list[str]:
-    """From the addresses that an update would fetch, which are known before apt has any list."""
+def list_addresses() -> list[str]:
+    """Those that an update would fetch, which are known before apt has any list."""
     if not has_apt():
         return []
     listing = process.capture(["apt-get", "update", "--print-uris"], timeout=_TIMEOUT_SECONDS)
-    addresses = (line.split()[0].strip("'") for line in listing.stdout.splitlines() if line)
-    return list(dict.fromkeys(address.partition("/dists/")[0] for address in addresses))
+    return [line.split()[0].strip("'") for line in listing.stdout.splitlines() if line.strip()]
+
+
+def pool_addresses(pool_path: str, archive: str = "") -> Iterator[str]:
+    """On each mirror of that archive. Lazy, so that apt is not asked for a file that is at hand."""
+    roots = dict.fromkeys(address.partition("/dists/")[0] for address in list_addresses())
+    yield from (f"{root}/{pool_path}" for root in roots if root.endswith(archive))
 
 
 class PrivateApt:

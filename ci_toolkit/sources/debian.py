@@ -3,7 +3,6 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote
@@ -15,7 +14,7 @@ from ci_toolkit.errors import MachineError, SourceError
 from ci_toolkit.events import Record
 from ci_toolkit.recipe.schema import Sha256
 from ci_toolkit.redaction import redact
-from ci_toolkit.sources.apt import PrivateApt, has_apt, mirror_roots
+from ci_toolkit.sources.apt import PrivateApt, has_apt, pool_addresses
 from ci_toolkit.sources.download import Downloader
 
 _SETTINGS = Path("/etc/apt")
@@ -61,11 +60,6 @@ def find_package(name: str) -> SourcePackage:
     return SourcePackage(version=version[1], files=files)
 
 
-def _addresses(pool_path: str) -> Iterator[str]:
-    """Lazy, so that a cached file needs no apt."""
-    yield from (f"{root}/{pool_path}" for root in mirror_roots())
-
-
 def unpack_package(name: str, package: SourcePackage, downloader: Downloader, target: Path) -> None:
     if not shutil.which("dpkg-source"):
         raise MachineError(
@@ -74,8 +68,8 @@ def unpack_package(name: str, package: SourcePackage, downloader: Downloader, ta
         )
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         for path, sha256 in package.files.items():
-            own_name = unquote(path).rpartition("/")[2]
-            shutil.copyfile(downloader.file(name, _addresses(path), sha256), Path(folder, own_name))
+            file = downloader.file(name, pool_addresses(path), sha256)
+            shutil.copyfile(file, Path(folder, unquote(path).rpartition("/")[2]))
         control = next(Path(folder).glob("*.dsc"), Path(folder, f"{name}.dsc"))
         done = process.capture(["dpkg-source", "--no-check", "--no-copy", "-x", control, target])
     if done.returncode:

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
 from ci_toolkit import process
 from ci_toolkit.cache.transfer import local_path
 from ci_toolkit.cache.trees import remove_tree
-from ci_toolkit.errors import InputError, SourceError
+from ci_toolkit.errors import InputError, MachineError, SourceError
 from ci_toolkit.redaction import redact, without_credentials
 
 _SCP_ADDRESS = re.compile(r"^[\w.-]+@[\w.-]+:")
@@ -17,13 +16,10 @@ _SCP_ADDRESS = re.compile(r"^[\w.-]+@[\w.-]+:")
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def _variables() -> dict[str, str]:
+def _git(*arguments: str | Path, cwd: Path | None = None, doing: str, **more: str) -> str:
     variables = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
-    return variables | {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-
-
-def _git(*arguments: str | Path, cwd: Path | None = None, doing: str) -> str:
-    done = process.capture(["git", *arguments], cwd=cwd, env=_variables())
+    variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **more}
+    done = process.capture(["git", *arguments], cwd=cwd, env=variables)
     if done.returncode:
         raise SourceError(f"git could not {doing}.", detail=redact(done.stderr.strip()))
     return done.stdout
@@ -97,13 +93,13 @@ def fetch_commit(url: str, commit: str, folder: Path) -> None:
 
 def _ask(folder: Path, *arguments: str) -> str | None:
     """None outside a checkout, or where git is missing."""
-    if not shutil.which("git"):
-        return None
     # A checkout that is mounted into a container belongs to another user. Its code is about to
     # be built and run anyway, so git's distrust of it protects nothing.
     trust = ("-c", "safe.directory=*", "-c", "core.fsmonitor=false")
-    done = process.capture(["git", *trust, *arguments], cwd=folder, env=_variables())
-    return None if done.returncode else done.stdout
+    try:
+        return _git(*trust, *arguments, cwd=folder, doing="answer")
+    except (SourceError, MachineError):
+        return None
 
 
 def checkout_files(folder: Path) -> list[str] | None:
@@ -122,15 +118,19 @@ def path_in_repository(folder: Path) -> str:
     return (_ask(folder, "rev-parse", "--show-prefix") or "").rstrip("\n/")
 
 
+def repository_folders(folder: Path) -> list[Path]:
+    """The top of its checkout, and where the history is kept."""
+    listing = _ask(folder, "rev-parse", "--show-toplevel", "--git-common-dir") or ""
+    return [folder / line for line in listing.splitlines()]
+
+
 def commit_all(folder: Path, tag: str) -> None:
     """Makes a copy a one-commit repository, for back ends that ask git for version and files."""
-    variables = _variables() | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    variables = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     for role in ("AUTHOR", "COMMITTER"):
         variables[f"GIT_{role}_NAME"] = variables[f"GIT_{role}_EMAIL"] = "ci-toolkit"
         variables[f"GIT_{role}_DATE"] = "2000-01-01T00:00:00Z"
     steps = [["init"], ["add", "--all", "--force"], ["commit", "--message=Source"]]
     steps += [["tag", "--annotate", "--message=Source", "--", tag]] if tag else []
     for step in steps:
-        done = process.capture(["git", *step], cwd=folder, env=variables)
-        if done.returncode:
-            raise SourceError(f"git {step[0]} failed in {folder}.", detail=done.stderr.strip())
+        _git(*step, cwd=folder, doing=f"{step[0]} in {folder}", **variables)

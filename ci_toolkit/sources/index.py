@@ -3,17 +3,14 @@
 import configparser
 import functools
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
 from ci_toolkit.cache.transfer import Transfer, TransferError
 from ci_toolkit.errors import SourceError
 from ci_toolkit.redaction import redact
-from ci_toolkit.sources.apt import mirror_roots
 
 _TIMEOUT_SECONDS = 60
 
@@ -88,9 +85,3 @@ def find_sdist(project: str, version: str | None, attempts: int) -> Sdist:
     if not found:
         raise SourceError(f"The package index has no sdist of {project} {version or ''}".strip())
     return max(found, key=lambda sdist: Version(sdist.version))
-
-
-def debian_addresses(pool_path: str) -> Iterator[str]:
-    """Lazy, so that apt is asked only once the other addresses have failed."""
-    roots = mirror_roots()
-    yield from (f"{root}/{pool_path}" for root in roots if urlsplit(root).path.endswith("/debian"))

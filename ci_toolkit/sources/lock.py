@@ -52,7 +52,7 @@ class Pins:
 
     def __init__(self, store: Store, *, lock_file: Path | None, refresh: bool) -> None:
         self._store = store
-        self._lock_file = lock_file
+        self.file = lock_file
         self.refresh = refresh
         text = read_text(lock_file, limit=MAX_BYTES) if lock_file and lock_file.exists() else ""
         self._given = Lock.parse(text, str(lock_file)).pins if text.strip() else {}
@@ -82,7 +82,7 @@ class Pins:
             return shape.validate_python(pin.value)
         except ValidationError:
             raise InputError(
-                f"{self._lock_file}: the pin of {subject} is damaged.",
+                f"{self.file}: the pin of {subject} is damaged.",
                 hint="Add --refresh to pin it anew.",
             ) from None
 
@@ -135,6 +135,6 @@ class Pins:
     def save(self) -> None:
         """Adds new pins to the `--lock` file. Those of other targets stay."""
         merged = self._given | self._used
-        if self._lock_file and (merged != self._saved or not self._lock_file.exists()):
-            write_atomically(self._lock_file, Lock(pins=merged).text())
+        if self.file and (merged != self._saved or not self.file.exists()):
+            write_atomically(self.file, Lock(pins=merged).text())
             self._saved = merged

@@ -26,8 +26,9 @@ from ci_toolkit.recipe.schema import Commit, Recipe, Sha256, Source
 from ci_toolkit.recipe.templates import expand
 from ci_toolkit.redaction import without_credentials
 from ci_toolkit.sources import debian, git, local
+from ci_toolkit.sources.apt import pool_addresses
 from ci_toolkit.sources.download import Downloader
-from ci_toolkit.sources.index import debian_addresses, find_sdist
+from ci_toolkit.sources.index import find_sdist
 from ci_toolkit.sources.lock import Pins
 
 VERSION_PATTERN = r"^\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?$"
@@ -99,11 +100,10 @@ def _exactly(path: Path, folder: Path) -> list[str]:
 
 
 class SourceResolver:
-    def __init__(self, store: Store, pins: Pins, *, attempts: int, lock_file: Path | None) -> None:
+    def __init__(self, store: Store, pins: Pins, *, attempts: int) -> None:
         self._store = store
         self._pins = pins
         self._downloader = Downloader(store, attempts)
-        self._lock_file = lock_file
 
     def resolve(self, recipe: Recipe, version: str, override: str | None) -> ResolvedSource:
         """`override` is a PATH, a URL or git+URL@REF; a VERSION has become `version` by now."""
@@ -170,7 +170,7 @@ class SourceResolver:
     def _folder(self, recipe: Recipe, folder: Path) -> ResolvedSource:
         exclude = recipe.source.exclude
         patterns = [*_NEVER_BUILT, *(_default_exclusions(folder) if exclude is None else exclude)]
-        settings = [recipe.file, self._lock_file, *(recipe.folder / f for f in recipe.suppressions)]
+        settings = [recipe.file, self._pins.file, *(recipe.folder / f for f in recipe.suppressions)]
         patterns += [pattern for file in settings if file for pattern in _exactly(file, folder)]
         files = local.fingerprints(folder, local.list_files(folder, patterns))
         inputs = {FILE_INPUT + path: fingerprint for path, fingerprint in files.items()}
@@ -249,7 +249,7 @@ class SourceResolver:
         self, name: str, urls: list[str], sha256: str | None, debian: str | None = None
     ) -> ResolvedSource:
         def addresses() -> Iterator[str]:
-            return itertools.chain(urls, debian_addresses(debian) if debian else ())
+            return itertools.chain(urls, pool_addresses(debian, "/debian") if debian else ())
 
         shown = without_credentials(urls[0]).partition("?")[0]
         path = local_path(urls[0])

@@ -53,7 +53,7 @@ class OfflineResolvers(Resolvers):
 
 def resolvers_for(store, toolchain=CLANG, index=None, **options):
     pins = Pins(store, lock_file=None, refresh=False)
-    sources = SourceResolver(store, pins, attempts=1, lock_file=None)
+    sources = SourceResolver(store, pins, attempts=1)
     options = Spec(**{"cache_dir": store.root, "jobs": 2, **options})
     return OfflineResolvers(store, pins, sources, toolchain, options, index=index or Index())
 

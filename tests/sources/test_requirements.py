@@ -29,7 +29,7 @@ def resolve(tmp_path, monkeypatch):
     def versions(*lines):
         with Store(tmp_path / "cache") as store:
             pins = Pins(store, lock_file=None, refresh=False)
-            sources = SourceResolver(store, pins, attempts=1, lock_file=None)
+            sources = SourceResolver(store, pins, attempts=1)
             wanted = map(Requirement, (*known_packages().runner["pytest"], *lines))
             found = RequirementResolver(store, pins, sources, "3.13.5").resolve("tests", wanted)
         return [pin.version for pin in found]

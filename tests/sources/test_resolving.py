@@ -22,7 +22,7 @@ def fetch(tmp_path):
         recipe = Recipe(name="demo", source=source).located(tmp_path)
         with Store(tmp_path / cache) as store:
             pins = Pins(store, lock_file=lock, refresh=refresh)
-            resolver = SourceResolver(store, pins, attempts=1, lock_file=lock)
+            resolver = SourceResolver(store, pins, attempts=1)
             folder = tmp_path / f"tree{next(numbers)}"
             resolver.resolve(recipe, "", override).write(folder)
             pins.save()

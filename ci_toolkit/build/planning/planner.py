@@ -20,7 +20,7 @@ from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
-from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder
+from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder, python_releases
 from ci_toolkit.recipe.choices import chosen_patches, configured, option_choices
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_variables
@@ -78,13 +78,6 @@ class Resolvers:
         return RequirementResolver(self.store, self.pins, self.sources, python)
 
 
-def _default_version(recipe: Recipe, series: str) -> str:
-    """Empty where the recipe names none for this Python, which leaves it to the resolver."""
-    if isinstance(recipe.version, dict):
-        return recipe.version.get(series, "")
-    return recipe.version or ""
-
-
 class Planner:
     def __init__(
         self,
@@ -100,20 +93,15 @@ class Planner:
         suite = choose_suite(target, suite_name)
         self._resolvers = resolvers
         self._catalog = Catalog(target)
-        self._catalog.in_build_order([target.name])  # loads the recipes that options may name
         self._choices = option_choices(target, self._catalog, resolvers.options.recipe_options)
         self._overrides = Overrides.read(resolvers.options, self._catalog)
         self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}
         if target.name in self._overrides.prebuilt and own_folder(target):
             raise InputError(f"--prebuilt {target.name}: the project itself has to be built.")
         self._interpreter = self._plan_interpreter(python)
-        self._python = self._interpreter.version
-        self._requirements = resolvers.requirements(self._python)
-        self._suite = PlannedSuite(target, suite, self._python)
-
-    @property
-    def python(self) -> str:
-        return self._python
+        self.python = self._interpreter.version
+        self._requirements = resolvers.requirements(self.python)
+        self._suite = PlannedSuite(target, suite, self.python)
 
     def _place(self, recipe: Recipe) -> str | None:
         """Where `--source` says to take it from."""
@@ -129,7 +117,9 @@ class Planner:
             sources = self._resolvers.sources
             source = sources.resolve(recipe, version, self._place(recipe))
             source = source.with_patches(chosen_patches(recipe, self._choices, version))
-            self._sources[recipe.name, version] = source, sources.metadata(source)
+            # A library's bindings are not built, so their packaging files do not count.
+            metadata = Metadata() if recipe.build.library else sources.metadata(source)
+            self._sources[recipe.name, version] = source, metadata
         return self._sources[recipe.name, version]
 
     def _plan_interpreter(self, given: str | None) -> Step:
@@ -188,16 +178,15 @@ class Planner:
         chosen = self._overrides.versions.get(recipe.name)
         if chosen and own_folder(recipe):
             raise InputError(f"--source {recipe.name}={chosen}: a folder has no other versions.")
-        return chosen or _default_version(recipe, series_of(self._python))
+        if isinstance(recipe.version, dict):  # where it names none, the resolver chooses
+            return chosen or recipe.version.get(series_of(self.python), "")
+        return chosen or recipe.version or ""
 
     def _dependencies(self, unlisted: list[Recipe], wanted: list[Requirement]) -> list[Requirement]:
         """`wanted` and all that the recipes which no index lists depend on, with their extras."""
         declared = {}
         for recipe in unlisted:
             source, metadata = self._source(recipe, self._own_version(recipe))
-            metadata = (
-                Metadata() if recipe.build.library else metadata
-            )  # its bindings are not built
             self._check_python(recipe.name, metadata)
             declared[recipe.name] = self._resolvers.revealed.get(
                 source.digest, metadata.dependencies
@@ -208,7 +197,7 @@ class Planner:
             requirement = pending.pop()
             if found.setdefault(str(requirement), requirement) is requirement:
                 lines = declared.get(name_of(requirement), ())
-                pending += applicable(lines, self._python, requirement.extras)
+                pending += applicable(lines, self.python, requirement.extras)
         return [wanted for wanted in found.values() if name_of(wanted) not in declared]
 
     def _check_python(self, name: str, metadata: Metadata) -> None:
@@ -216,20 +205,18 @@ class Planner:
             allowed = SpecifierSet(metadata.requires_python, prereleases=True)
         except InvalidSpecifier:
             return  # the back end will complain, and better
-        if self._python not in allowed:
-            versions = self._catalog.get(INTERPRETER).version
-            known = versions if isinstance(versions, dict) else {}
-            fitting = [series for series, version in known.items() if version in allowed]
+        if self.python not in allowed:
+            fitting = [series for series, at in python_releases().items() if at in allowed]
             raise UnfitPython(
                 name,
                 metadata.requires_python,
-                self._python,
+                self.python,
                 hint=f"Add --python {fitting[0]}." if fitting else "Name one with --python.",
             )
 
     def _resolve_environment(self) -> tuple[list[Recipe], list[Pinned]]:
         overrides = self._overrides
-        added = applicable(overrides.added, self._python)
+        added = applicable(overrides.added, self.python)
         asked = [*replaced(self._suite.requirements, added), *self._suite.tools]
         # Naming a recipe's source asks for that recipe, whether or not anything else does.
         names = {self._target.name, *overrides.places, *overrides.versions}
@@ -257,7 +244,7 @@ class Planner:
     def _preferred_versions(self) -> dict[str, str]:
         recipes = map(self._catalog.get, sorted(self._catalog.names() - {INTERPRETER}))
         versions = {r.name: self._own_version(r) for r in recipes if self._is_on_index(r)}
-        known = known_packages().preferred.get(series_of(self._python), {})
+        known = known_packages().preferred.get(series_of(self.python), {})
         return known | {name: version for name, version in versions.items() if version}
 
     def _with_recipe_versions(
@@ -276,9 +263,8 @@ class Planner:
     def _plan_step(
         self, recipe: Recipe, source: ResolvedSource, metadata: Metadata, done: dict[str, Step]
     ) -> Step | None:
-        if recipe.build.library:
-            return self._plan_library(recipe, source, done)
-        if not (metadata.buildable or recipe.build.script):
+        is_own_build = recipe.build.script or recipe.build.library
+        if not (metadata.buildable or is_own_build):
             if recipe is self._target and source.folder and not self._place(recipe):
                 return None  # a folder with only tests
             raise InputError(
@@ -287,8 +273,9 @@ class Planner:
             )
         version = metadata.version or source.version
         recipe = self._prepared(recipe, version)
-        own = [] if recipe.build.script else applicable(metadata.build_requires, self._python)
-        wanted = replaced(own, applicable(recipe.build.requires, self._python))
+        own = [] if is_own_build else applicable(metadata.build_requires, self.python)
+        written = () if recipe.build.library else recipe.build.requires
+        wanted = replaced(own, applicable(written, self.python))
         wanted = self._overrides.applied(wanted)
         # Extensions compile against the very library that they will run with, where it fits.
         ours = {
@@ -309,8 +296,8 @@ class Planner:
         inputs = self._key_inputs(recipe, version, source, needs)
         inputs |= keys.package_inputs("build requirement", pinned)
         released: dict[str, str] = {}
-        if source.folder and not recipe.build.script:
-            series, given = series_of(self._python), keys.build_variables(recipe)
+        if source.folder and not is_own_build:
+            series, given = series_of(self.python), keys.build_variables(recipe)
             released = {
                 k: v for k, v in release_variables(source.folder, series).items() if k not in given
             }
@@ -329,15 +316,6 @@ class Planner:
             released_with=released,
             options=recipe.chosen_values(self._choices),
         )
-
-    def _plan_library(self, recipe: Recipe, source: ResolvedSource, done: dict[str, Step]) -> Step:
-        recipe = self._prepared(recipe, source.version)
-        needs = (self._interpreter, *(done[name] for name in recipe.needs if name in done))
-        inputs = self._key_inputs(recipe, source.version, source, needs)
-        wanted = self._resolvers.current(Wanted(recipe.name, "recipe", inputs))
-        options = recipe.chosen_values(self._choices)
-        role = self._role(recipe)
-        return Step(recipe, role, source.version, wanted, source, needs=needs, options=options)
 
     def _plan_requirement(self, pin: Pinned, done: dict[str, Step]) -> Step | None:
         """For one that the installer could not build. Like the installer, it asks nothing of it."""

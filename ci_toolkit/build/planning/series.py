@@ -14,7 +14,7 @@ from ci_toolkit.build.steps import Plan, PythonChoice
 from ci_toolkit.cache.transfer import in_transit
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
-from ci_toolkit.recipe.catalog import Catalog
+from ci_toolkit.recipe.catalog import Catalog, python_releases
 from ci_toolkit.recipe.schema import Recipe
 from ci_toolkit.recipe.templates import series_of
 from ci_toolkit.sources.requirements import NoSolution, Pinned, locked_series
@@ -33,9 +33,7 @@ class SeriesPlanner:
         self._suite_name = suite_name
         self._resolvers = resolvers
         self._catalog = Catalog(target)
-        self._cpython = self._catalog.get(INTERPRETER)
-        assert isinstance(self._cpython.version, dict)
-        self._releases = self._cpython.version
+        self._releases = python_releases()
         self._newer: list[str] = []  # the series that it may still move on to
         self._lock_holds = False
         self._told: PythonChoice | None = None
@@ -122,7 +120,7 @@ class SeriesPlanner:
             for pin in (*for_builds, *plan.packages):
                 failure = failures.get(package_key(pin, python))
                 if failure and (why := self._cure(failure, newer) or self._wheel(pin, newer)):
-                    yield f"{pin.name} {pin.version} does not build on {python.series} and {why}"
+                    yield f"{pin} does not build on {python.series} and {why}"
 
     def _cure(self, failure: Diagnosis, newer: str) -> str:
         if failure.asks_for and Version(failure.asks_for) <= Version(newer):
@@ -149,7 +147,9 @@ class SeriesPlanner:
 
     def _offered(self, series: str, names: Sequence[str], opened: Sequence[str] = ()) -> list[int]:
         resolvers = self._resolvers
-        source = resolvers.sources.resolve(self._cpython, self._releases[series], None)
+        source = resolvers.sources.resolve(
+            self._catalog.get(INTERPRETER), self._releases[series], None
+        )
 
         def look() -> list[int]:
             levels = dict.fromkeys(names, _ABSENT)

@@ -89,7 +89,7 @@ class PlannedSuite:
         others = [one for one in self.requirements if one not in behind]
         unpinned = [Requirement(name) if name_of(one) == name else one for one in behind]
         older = [*behind, _previous_major(package)]
-        failure = f"{name} {package.version} does not build on this Python, so"
+        failure = f"{package} does not build on this Python, so"
         if unpinned != behind and name not in self._tried_older:
             self.requirements = [*others, *unpinned]
             self.notes.append(f"{failure} the project's pin of it is passed over.")

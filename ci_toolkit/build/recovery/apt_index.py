@@ -11,7 +11,7 @@ from ci_toolkit import process
 from ci_toolkit.cache import locks
 from ci_toolkit.cache.keys import digest_of
 from ci_toolkit.cache.store import Store
-from ci_toolkit.sources.apt import PrivateApt, has_apt
+from ci_toolkit.sources.apt import PrivateApt, list_addresses
 from ci_toolkit.textfile import replacing
 
 _FRESH_SECONDS = 30 * 86400
@@ -57,11 +57,9 @@ class AptIndex:
                     ).wait()
 
     def _table(self) -> Path | None:
-        if not has_apt():
+        if not (addresses := sorted(list_addresses())):
             return None
         # A cache may serve several systems, as with containers.
-        mirrors = process.capture(["apt-get", "update", "--print-uris"], timeout=60).stdout
-        addresses = sorted(line.split()[0] for line in mirrors.splitlines() if line.strip())
         table = self._store.shared_folder("apt") / f"files-{digest_of(addresses)[:16]}"
         with locks.hold(self._store.lock_file("apt-files")):
             if not table.exists() or time.time() - table.stat().st_mtime > _FRESH_SECONDS:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dependency_groups
+from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -96,12 +96,13 @@ class ProjectLists:
 
     def _group(self, name: str) -> tuple[str, ...]:
         try:
-            return dependency_groups.resolve(self._groups, name)
-        except (LookupError, RecursionError, TypeError, ValueError) as error:
+            return resolve_dependency_groups(self._groups, name)
+        except (ExceptionGroup, RecursionError) as error:
+            first, *_ = getattr(error, "exceptions", [error])
             where = f"{self._folder / 'pyproject.toml'}: the dependency group {name!r}"
-            fault = "holds a line that is no requirement"
-            fault = fault if isinstance(error, InvalidRequirement) else "cannot be read"
-            raise InputError(f"{where} {fault}.", detail=redact(str(error))) from None
+            is_line = isinstance(first, InvalidRequirement)
+            fault = "holds a line that is no requirement" if is_line else "cannot be read"
+            raise InputError(f"{where} {fault}.", detail=redact(str(first))) from None
 
     def _picked(
         self, extras: Iterable[str], groups: Iterable[str], _: RequirementReader | None = None

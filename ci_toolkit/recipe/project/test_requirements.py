@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
 
 from ci_toolkit.recipe.known_packages import imported_modules, known_packages
 from ci_toolkit.recipe.project.cibuildwheel import cibuildwheel_settings
@@ -54,21 +53,6 @@ def _likely_modules(package: str) -> set[str]:
     return {name.lower().replace("-", "_") for name in (package, bare, *known)}
 
 
-def _is_older(requirement: Requirement, floor: Requirement) -> bool:
-    """Whether it allows nothing that `floor`, of the form `name>=N`, allows."""
-    for least in (Version(clause.version) for clause in floor.specifier):
-        for clause in requirement.specifier:
-            try:
-                limit = Version(clause.version.removesuffix(".*"))
-            except InvalidVersion:
-                continue
-            if clause.operator in ("<", "<=", "==", "~=") and (
-                limit < least or (limit == least and clause.operator == "<")
-            ):
-                return True
-    return False
-
-
 class _Chooser:
     """Takes the likeliest list, and from elsewhere only what the tests turn out to use."""
 
@@ -104,8 +88,12 @@ class _Chooser:
         return bool(option and option not in self._settings and package not in self._settings)
 
     def _fits_runner(self, line: str) -> bool:
+        wanted = Requirement(line).specifier
         for tool in self._known.runner["pytest"]:
-            if _name(tool) == _name(line) and _is_older(Requirement(line), Requirement(tool)):
+            if (
+                _name(tool) == _name(line)
+                and (wanted & Requirement(tool).specifier).is_unsatisfiable()
+            ):
                 self.notes.append(
                     f"The requirement {line} is passed over: the runner needs {tool}."
                 )
