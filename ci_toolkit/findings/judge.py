@@ -4,7 +4,7 @@ import fnmatch
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -51,22 +51,30 @@ class _Case:
         return memory.memory_of(self.report, self.seen, self.types)
 
 
-def _is_libcs_own(stack: Stack) -> bool:
-    """Whether the C library called the interceptor, which then was mostly malloc or free."""
-    callers = [frame for frame in stack.frames if frame.origin != "runtime"]
-    inside = list(takewhile(lambda frame: known("libc", "modules").match(frame.unit), callers))
-    is_intercepted = bool(inside) and stack.frames[0].origin == "runtime"
-    return is_intercepted and not passes_through(inside[:1], known("libc", "unguarded"))
+def _called_by_libc(stack: Stack) -> list[Frame]:
+    """The C library's function that called the interceptor, which is mostly malloc or free."""
+    caller = [frame for frame in stack.frames if frame.origin != "runtime"][:1]
+    is_libcs = caller and known("libc", "modules").match(caller[0].unit)
+    return caller if is_libcs and stack.frames[0].origin == "runtime" else []
 
 
 def _under_libcs_lock(case: _Case) -> str | None:
-    """It also hands out what it has filled in there, such as a time zone's name, to be read."""
+    """What it frees for itself it has allocated for itself, if only through its own strdup.
+
+    It also hands out what it has filled in under its lock, such as a time zone's name, to be read.
+    """
     if not case.is_race or len(case.accesses) != 2 or "descriptor" in case.report.memory:
         return None
     later, earlier = case.accesses
-    is_handed_out = later.title.startswith("Read") and _is_libcs_own(earlier)
-    is_handed_out = is_handed_out and "alloc" in earlier.frames[0].name
-    return "libc" if is_handed_out or all(map(_is_libcs_own, case.accesses)) else None
+    is_later_locked, is_earlier_locked = (
+        caller and not passes_through(caller, known("libc", "unguarded"))
+        for caller in map(_called_by_libc, case.accesses)
+    )
+    is_allocation = _called_by_libc(earlier) and "alloc" in earlier.frames[0].name
+    if is_later_locked:
+        return "libc" if is_earlier_locked or is_allocation else None
+    is_handed_out = later.title.startswith("Read") and is_earlier_locked and is_allocation
+    return "libc" if is_handed_out else None
 
 
 def _up_to_libstdcxx(case: _Case) -> str | None:

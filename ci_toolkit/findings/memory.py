@@ -101,7 +101,7 @@ def face_of(report: Report, seen: Circumstances, types: Types) -> Face | None:
         entries = tuple(entry for entry in entries if entry.is_call) or entries
     written = [frames[0] for frames in map(stacks.written_frames, report.accesses) if frames]
     face = Face(memory, entries, frozenset(f"{one.unit} {label(one)}" for one in written))
-    return face if face.names or memory.sort in (GLOBAL, STATIC_TYPE, REGISTRY) else None
+    return face if face.names or memory.name or memory.sort == STATIC_TYPE else None
 
 
 def memory_of(report: Report, seen: Circumstances, types: Types) -> Memory:

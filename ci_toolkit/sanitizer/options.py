@@ -26,7 +26,7 @@ _REQUIRED = {
     "abort_on_error": "1",
     "halt_on_error": "0",
     "print_suppressions": "1",
-    "color": "never",
+    "color": "auto",  # no log is a terminal, and native/module/holders.c needs the question asked
 }
 # With any other value, races go unreported or unrecognised.
 _WATCHFUL = {

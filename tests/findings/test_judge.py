@@ -65,6 +65,8 @@ def block(maker):
 IN_A_PEN = "Location is inside a Python object of type 'shop.Pen'\n"
 STROKE = "pen@pen_stroke shop@stroke"
 INK = "tsan@memset system@ink_fill shop@fill"
+FREE_ZONE = "tsan@free libc@tzset_internal shop@stamp"
+BOUND = "shop@pybind11::cpp_function::initialize::{lambda#1}::operator()"
 READYING = "type_ready_mro type_ready PyType_Ready PyObject_GenericGetAttr"
 CASES = {
     "own code": (race("shop@sell"), "new", "shop"),
@@ -72,7 +74,14 @@ CASES = {
     "promised safe": (race("fill_utf8 PyUnicode_AsUTF8 shop@sell"), "new", "cpython"),
     "safe against own code": (race("PyMember_SetOne", "shop@sell"), "new", "shop"),
     "interning": (race("intern_common", "shop@sell"), "new", "cpython"),
-    "time zones": (race("tsan@free libc@tzset_internal shop@stamp"), "set aside", ""),
+    "time zones": (race(FREE_ZONE), "set aside", ""),
+    "a copy of its own": (race(FREE_ZONE, "tsan@malloc libc@strdup shop@stamp"), "set aside", ""),
+    "the caller's copy": (race("tsan@free shop@drop", "tsan@malloc libc@strdup"), "new", "shop"),
+    "the caller's list": (
+        race("tsan@free libc@freeaddrinfo shop@drop", "tsan@malloc libc@gaih_inet shop@find"),
+        "new",
+        "shop",
+    ),
     "libc without symbols": (race("tsan@free libc@<null> shop@stamp"), "set aside", ""),
     "a zone's name": (race("shop@name", "tsan@malloc libc@<null>", first="Read"), "set aside", ""),
     "freed while read": (race("shop@name", "tsan@free libc@<null>", first="Read"), "new", "shop"),
@@ -93,6 +102,11 @@ CASES = {
     "a library's global": (race(STROKE, memory=variable("strokes", "libpen.so")), "new", "pen"),
     "a library's cache": (race(STROKE, memory=block(f"tsan@malloc {STROKE}")), "new", "pen"),
     "a registry": (race("shop@pybind11::detail::get_type_info shop@keys"), "new", "pybind11"),
+    "a bound field": (
+        race(f"shop@pybind11::class_::def_readwrite::{{lambda#1}} {BOUND}"),
+        "new",
+        "shop",
+    ),
     "a tool's helper": (race("shop@pybind11::list::append shop@keys"), "new", "shop"),
     "a static type": (race(READYING, memory=variable("Cursor", "shop.so")), "new", "shop"),
     "a static type's dict": (race(f"insertdict {READYING}"), "new", "shop"),

@@ -112,13 +112,24 @@ class _Thread:
             self._done.release()
 
 
+def _is_one_sides(address: int, names: dict[str, Any]) -> bool:
+    """Whether each thread has an object of some type, and only one of the two holds the address."""
+    left, right = (
+        [thing for name, thing in names.items() if name.partition("_")[0] == side]
+        for side in ("left", "right")
+    )
+    kinds = set(map(type, left)) & set(map(type, right))
+    holders = [[one for one in side if native.holds(one, address)] for side in (left, right)]
+    return not all(holders) and any(type(one) in kinds for side in holders for one in side)
+
+
 class Bench:
     def __init__(self, inventory: Inventory, names: dict[str, Any], results: int, log: int) -> None:
         self._inventory, self._names = inventory, names
         self._results, self._log = results, log
         self._threads: list[_Thread] = []
         # The sanitizer stops watching memory that has raced, so none may serve a second object.
-        self._kept: list[object] = []
+        self._kept: list[dict[str, Any]] = []
 
     def run(self, mode: Mode, trials: Iterable[Trial]) -> None:
         """Writes a line when it is ready, and one after each trial: the log's size, and more."""
@@ -136,18 +147,17 @@ class Bench:
                 outcome["error"] = type(error).__name__
             if native.watch_buffer(None):
                 outcome["exported"] = True
-            more = _encode(outcome) if outcome else ""
             start, end = end, os.lseek(self._log, 0, os.SEEK_END)
+            reports = os.pread(self._log, end - start, start) if end > start else b""
+            raced = {(int(at, 16), int(size)) for size, at in _ACCESS.findall(reports)}
+            is_apart = mode == "turns" and not trial["shared"]
+            if is_apart and any(_is_one_sides(address, self._kept[-1]) for address, _ in raced):
+                outcome["own_block"] = True
+            more = _encode(outcome) if outcome else ""
             os.write(self._results, f"{end} {more}\n".encode())
-            if end > start:
-                self._mute_globals(os.pread(self._log, end - start, start))
-
-    @staticmethod
-    def _mute_globals(reports: bytes) -> None:
-        """A global that most calls write would cost each pair a report, and reports are slow."""
-        modules = tuple(sys.modules.values())
-        for size, address in set(_ACCESS.findall(reports)):
-            native.mute_if_lasting(int(address, 16), int(size), modules)
+            # A global that most calls write would cost each pair a report, and reports are slow.
+            for address, size in raced:
+                native.mute_if_lasting(address, size, tuple(sys.modules.values()))
 
     def _set_up(self, trial: Trial) -> dict[str, Any]:
         names = dict(self._names)

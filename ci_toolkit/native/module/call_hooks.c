@@ -111,9 +111,10 @@ static bool redirect(const struct dl_phdr_info *library, const char *name, void 
 static int hook_library(struct dl_phdr_info *library, size_t Py_UNUSED(size), void *path) {
     if (path && strcmp(path, library->dlpi_name)) return 0;
     struct range code = segment(library, PT_LOAD, PF_X);
-    if (HOLDS(code, evaluator.start))
+    if (HOLDS(code, evaluator.start)) {
         interpreter = code;
-    else if (HOLDS(code, hook_library))
+        redirect(library, "isatty", name_holder_in_reports);
+    } else if (HOLDS(code, hook_library))
         own_code = code;
     else if (redirect(library, "__tsan_func_exit", leave))
         redirect(library, "__tsan_func_entry", enter_library);

@@ -29,6 +29,9 @@ bool find_clock(void);
 uint64_t this_moment(void);
 bool is_unordered(uint64_t moment);
 
+/* holders.c */
+int name_holder_in_reports(int descriptor);
+
 /* native_calls.c */
 struct operation {
     PyObject *name, *type;
