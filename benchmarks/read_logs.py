@@ -19,6 +19,7 @@ from pathlib import Path
 
 from ci_toolkit.report.merge import build_report
 from ci_toolkit.sanitizer.frames import parse_frame
+from ci_toolkit.sanitizer.report_builder import numbered_frame
 
 ZOO = Path(__file__).parent.parent / "tests/projects/zoo"
 TOOLKIT = (sys.executable, "-m", "ci_toolkit")
@@ -66,6 +67,7 @@ def measure(log: Path, reports: int) -> tuple[float, float]:
 def read(log: Path) -> float:
     """Seconds from the file to its merged findings, without starting Python or writing reports."""
     parse_frame.cache_clear()
+    numbered_frame.cache_clear()
     started = time.monotonic()
     build_report([log])
     return time.monotonic() - started

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import webencodings
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError, create_model
 
 from ci_toolkit.errors import InputError
 
@@ -46,18 +46,21 @@ def read_text(path: Path, *, limit: int = MAX_BYTES) -> str:
 
 def parse_stored(model: type[StoredT], text: str, origin: object, what: str) -> StoredT:
     """JSON that this release or an earlier one wrote. The model's `format` is the newest."""
+    field = model.model_fields["format"]
+    key, newest = field.alias or "format", field.default
     try:
-        stored = model.model_validate_json(text)
+        # First, since a later format may differ in any way.
+        versioned = create_model("stored file", version=(int, Field(newest, alias=key)))
+        if (found := vars(versioned.model_validate_json(text))["version"]) > newest:
+            raise InputError(
+                f"{origin}: {what} {key} {found} is newer than this release reads ({newest}).",
+                hint="Upgrade ci-toolkit.",
+            )
+        return model.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the file"
         raise InputError(f"{origin}: not a {what}: {place}: {first['msg']}.") from None
-    if (found := vars(stored)["format"]) > (newest := model.model_fields["format"].default):
-        raise InputError(
-            f"{origin}: {what} format {found} is newer than this release reads ({newest}).",
-            hint="Upgrade ci-toolkit.",
-        )
-    return stored
 
 
 def storable(text: str) -> str:

@@ -7,6 +7,8 @@ from pydantic import Field
 from ci_toolkit.events import Record
 from ci_toolkit.findings.model import Checked, NotSeen
 
+SCHEMA = 1  # of report.json
+
 
 class KnownPlace(Record):
     function: str = ""
@@ -41,6 +43,7 @@ class KnownExploration(Record):
 
 
 class Baseline(Record):
+    format: int = Field(default=SCHEMA, alias="schema")
     findings: tuple[KnownFinding, ...]
     checked: Checked | None = None  # says which functions there were
     explored: KnownExploration | None = None

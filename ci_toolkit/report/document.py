@@ -2,20 +2,20 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from ci_toolkit.errors import ExitCode, InputError, nearest
 from ci_toolkit.events import Exploration, Fails, Outcome, Record
 from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.model import Bug, Checked, Finding, NotSeen
 from ci_toolkit.records import EnvironmentRecord, RuleRecord
+from ci_toolkit.sanitizer.logfiles import whole_zip
 from ci_toolkit.spec.model import Request
-from ci_toolkit.textfile import decode
+from ci_toolkit.textfile import decode, parse_stored, read_text
 
 SCHEMA = 1
 REPORT_FILE = "report.json"
@@ -95,9 +95,7 @@ class ShardSummary(Record):
 
 
 class Document(Record):
-    model_config = ConfigDict(frozen=True, populate_by_name=True)
-
-    schema_version: int = Field(default=SCHEMA, alias="schema")
+    format: int = Field(default=SCHEMA, alias="schema")
     verdict: Verdict
     problems: tuple[str, ...] = ()
     problem_details: dict[str, str] = Field(default_factory=dict)
@@ -170,8 +168,8 @@ def _json_list(name: str, items: Iterator[str]) -> Iterator[str]:
     yield "\n ]"
 
 
-class _Versioned(Record):
-    schema_version: int = Field(alias="schema")
+class _StoredBaseline(Baseline):
+    format: int = Field(default=SCHEMA, alias="schema")
 
 
 Model = TypeVar("Model", bound=Record)
@@ -183,51 +181,20 @@ def read_document(path: Path) -> Document:
 
 
 def load_baseline(path: Path) -> Baseline:
-    return _read_as(Baseline, path)
+    return _read_as(_StoredBaseline, path)
 
 
 def _read_as(model: type[Model], path: Path) -> Model:
     if path.is_dir():
         path = path / REPORT_FILE
-    text = "".join(decode([_read_bytes(path)]))
-    try:
-        version = _Versioned.model_validate_json(text).schema_version
-        if version > SCHEMA:
-            raise InputError(
-                f"{path}: schema {version} is newer than this release reads ({SCHEMA}).",
-                hint="Upgrade ci-toolkit.",
-            )
-        return model.model_validate_json(text)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"{part}: " for part in first["loc"])
-        raise InputError(
-            f"{path}: not a report of ci-toolkit: {place}{first['msg']}.",
-            hint=f"Give the {REPORT_FILE} that `ci-toolkit test` or `ci-toolkit report` wrote.",
-        ) from None
-
-
-def _read_bytes(path: Path) -> bytes:
-    too_large = InputError(f"{path}: larger than the limit of {MAX_REPORT_BYTES:,} bytes.")
-    try:
-        if path.stat().st_size > MAX_REPORT_BYTES:
-            raise too_large
-        if not path.is_file() or not zipfile.is_zipfile(path):
-            return path.read_bytes()
-        with zipfile.ZipFile(path) as archive:
-            member = _topmost_report(archive, path)
-            if member.file_size > MAX_REPORT_BYTES:
-                raise too_large
-            return archive.read(member)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"{path}: a damaged archive: {error}.") from None
-
-
-def _topmost_report(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    """The merged report lies above those of its shards."""
-    reports = [m for m in archive.infolist() if m.filename.rpartition("/")[2] == REPORT_FILE]
-    if not reports:
-        raise InputError(f"{path}: holds no {REPORT_FILE}.")
-    return min(reports, key=lambda member: (member.filename.count("/"), member.filename))
+    if path.is_file() and zipfile.is_zipfile(path):
+        with whole_zip(path) as archive:
+            names = [name for name in archive.namelist() if PurePath(name).name == REPORT_FILE]
+            if not names:
+                raise InputError(f"{path}: holds no {REPORT_FILE}.")
+            # The merged report lies above those of its shards.
+            topmost = min(names, key=lambda name: (name.count("/"), name))
+            text = "".join(decode([archive.read(topmost)]))
+    else:
+        text = read_text(path, limit=MAX_REPORT_BYTES)
+    return parse_stored(model, text, path, f"{REPORT_FILE} of ci-toolkit")

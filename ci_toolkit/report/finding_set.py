@@ -27,6 +27,7 @@ from ci_toolkit.report.phrases import clipped, repro_command
 from ci_toolkit.report.places import Places, readable_memory, shown_file
 from ci_toolkit.report.runs import Run
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
+from ci_toolkit.sanitizer.tokens import text_without_tokens
 
 MAX_FINDINGS = 5_000
 MAX_LOCATIONS = 100
@@ -181,7 +182,7 @@ class FindingSet:
         bug_of = {finding: bug.id for bug in bugs for finding in bug.findings}
         for index, finding in enumerate(findings):
             has_text = index < MAX_TEXTS or not finding.stacks
-            text = tallies[finding.id].example.report.text if has_text else ""
+            text = text_without_tokens(tallies[finding.id].example.report) if has_text else ""
             text = self._redact(clipped(text, MAX_TEXT_CHARACTERS))
             findings[index] = finding.model_copy(update={"bug": bug_of[finding.id], "text": text})
         return bugs, findings

@@ -4,7 +4,6 @@ import contextlib
 import os
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +20,7 @@ from ci_toolkit.runfolder import (
     RUN_FILE,
     has_record,
 )
-from ci_toolkit.sanitizer.logfiles import check_zip_size
+from ci_toolkit.sanitizer.logfiles import whole_zip
 
 STANDARD_INPUT = Path("-")
 MAX_DEPTH = 12
@@ -48,7 +47,8 @@ def gather(paths: Sequence[Path]) -> Iterator[GatheredPaths]:
             runs = [(folder, visible(str(folder))) for folder in folders]
             for archive in filter(_holds_runs, files):
                 unpacked = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-                _unpack(archive, unpacked)
+                with whole_zip(archive) as opened:
+                    opened.extractall(unpacked)  # keeps every name inside, and makes no links
                 inside, beside = scan(unpacked)
                 runs += [(run, str(archive / run.relative_to(unpacked))) for run in inside]
                 if inside:
@@ -133,12 +133,3 @@ def _holds_runs(path: Path) -> bool:
     except (zipfile.BadZipFile, OSError):
         return False  # the log reader names the damage
     return {RUN_FILE, EVENTS_FILE} <= names
-
-
-def _unpack(path: Path, folder: Path) -> None:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_zip_size(archive, str(path))
-            archive.extractall(folder)  # keeps every name inside the folder, and makes no links
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"{path}: a damaged archive: {error}.") from None

@@ -13,7 +13,6 @@ from ci_toolkit.sanitizer.headings import is_heading
 from ci_toolkit.sanitizer.logfiles import Log, LogReader
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.parser import LogParser
-from ci_toolkit.sanitizer.report_builder import KnownLines
 from ci_toolkit.wording import counted, listed
 
 _BARE = Circumstances(unsuppressed=True)
@@ -25,7 +24,6 @@ class LogIntake:
         self.notes: list[str] = []
         self.raw_logs = 0
         self._findings = findings
-        self._known = KnownLines()
         self._from_runs: dict[int | None, set[int]] = {}  # hashes of reports, by process
         self._fatal_errors: dict[str, list[str]] = {}  # with where each was seen
 
@@ -67,7 +65,7 @@ class LogIntake:
         """Whether they hold a report or a fatal error."""
         is_telling = False
         for name, pieces in logs:
-            parser, sighting = LogParser(self._known), of_run or Sighting(visible(name))
+            parser, sighting = LogParser(), of_run or Sighting(visible(name))
             event, seen = sighting.event, Circumstances()
             if event:
                 name = event.test or sighting.log
@@ -91,7 +89,7 @@ class LogIntake:
         for path in sorted(set(paths)):
             reader, has_news = LogReader(visible(str(path))), False
             for name, pieces in reader.read_file(path):
-                parser, sighting = LogParser(self._known), Sighting(visible(name))
+                parser, sighting = LogParser(), Sighting(visible(name))
                 for report in filter(self._is_news, parser.parse(pieces)):
                     self._findings.add(report, sighting, _BARE)
                     has_news = True

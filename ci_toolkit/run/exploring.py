@@ -219,7 +219,7 @@ class Exploring:
         self._recorder.advance_exploring(done, total, max(self._end - time.monotonic(), 0))
 
     def race(self, case: CaseName, race: Race, pair: events.RacedPair) -> None:
-        text = "".join(f"{_RULE}{report.as_log}\n{_RULE}" for report in race.reports)
+        text = "".join(f"{_RULE}{report.text}\n{_RULE}" for report in race.reports)
         seen = Circumstances(race.python, pair)
         self._recorder.sanitizer_log(text, race.reports, Blame((str(case),)), "", seen)
 

@@ -6,12 +6,7 @@ from functools import lru_cache
 
 from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.model import Frame, Origin
-from ci_toolkit.sanitizer.names import (
-    INTERPRETER_UNIT,
-    function_name,
-    is_shared_library,
-    unit_name,
-)
+from ci_toolkit.sanitizer.names import INTERPRETER_UNIT, function_name, is_shared_library, unit_name
 
 _NO_NAME = ("<null>", "??")
 # What addr2line and the kernel say where they do not know a line, or a module's file is gone.
@@ -24,25 +19,6 @@ _POSITION = re.compile(r":(\d{1,9})(?::\d{1,9})?$")
 _PATH_START = re.compile(r"(?<!lambda at) (?=/|\.\.?/|[A-Za-z]:[\\/])")
 _TRIMMED = re.compile(r"\S.* \S+\.[A-Za-z+]{1,4}(?::\d{1,9}){1,2}")
 _PLAIN_CALL = re.compile(r"(?!operator )[\w.$]+ [^()<>]+")
-
-_RUNTIME_UNIT = re.compile(r"lib(?:[talm]|ub|hwa)san$|libclang_rt\.")
-_RUNTIME_FILE = re.compile(
-    r"compiler-rt/|libsanitizer/|(?:^|/)(?:[talm]san|ubsan|sanitizer)_"
-    r"(?:interceptors|interface|rtl|new_delete|malloc|common|allocator|mman|handlers)[\w.]*$"
-)
-_RUNTIME_FUNCTION = re.compile(r"__(?:[talm]san|ubsan|sanitizer|_?interceptor)(?:_|::)")
-_INTERCEPTOR = known("runtime", "interceptors")
-_SYSTEM_UNIT = re.compile(
-    r"(?:lib(?:c|m|dl|rt|util|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|unwind|atomic)"
-    r"(?:[-.][\d.]+)?|ld(?:-[\w.-]+)?|linux-vdso|\[vdso\]|libsystem_\w+|libdyld)"
-)
-# AddressSanitizer names no module once it knows the file.
-_SYSTEM_FILE = re.compile(r"(?:^|/)(?:sysdeps|csu|nptl|libio|stdio-common|libstdc\+\+-v3)/")
-_INTERPRETER_FILE = re.compile(
-    r"(?:^|(?:^\.|/\.|\.\.|cpython[\w.-]{0,80}|Python-3[\w.]{0,80})/)"
-    r"(?:Objects|Python|Modules|Parser|Programs|Include)/"
-)
-_INTERPRETER_HEADER = re.compile(r"/include/python3\.\d+\w*/")
 
 
 @lru_cache(maxsize=32768)
@@ -120,26 +96,28 @@ def _split_source(text: str) -> tuple[str, str, int]:
 
 
 def _origin(name: str, file: str, module: str, unit: str) -> Origin:
-    if _RUNTIME_FUNCTION.match(name) or _RUNTIME_UNIT.match(unit) or _RUNTIME_FILE.search(file):
+    if known("runtime", "functions").match(name) or known("runtime", "modules").match(unit):
         return "runtime"
-    if _SYSTEM_UNIT.fullmatch(unit) or name == "_start":
+    if known("runtime", "files").search(file):
+        return "runtime"
+    if known("system", "modules").fullmatch(unit) or name == "_start":
         return "system"
-    if not file and _INTERCEPTOR.fullmatch(name) and not is_shared_library(module):
+    is_in_program = not file and not is_shared_library(module)
+    if is_in_program and known("runtime", "interceptors").fullmatch(name):
         return "runtime"
-    if not module and _SYSTEM_FILE.search(file):
+    if not module and known("system", "files").search(file):
         return "system"
     if unit == INTERPRETER_UNIT or is_interpreter_header(file):
         return "interpreter"
-    return "interpreter" if not module and _INTERPRETER_FILE.search(file) else "code"
+    return "interpreter" if not module and is_interpreter_source(file) else "code"
 
 
 def is_interpreter_header(file: str) -> bool:
     """Whether a frame is one of `Python.h`'s inline functions, which any module may hold."""
-    if _INTERPRETER_HEADER.search(file):
-        return True
-    return "Include/" in file and _INTERPRETER_FILE.search(file) is not None
+    is_in_source_tree = "Include/" in file and is_interpreter_source(file)
+    return is_in_source_tree or known("cpython", "headers").search(file) is not None
 
 
 def is_interpreter_source(file: str) -> bool:
     """Also true for the standard library's extension modules."""
-    return _INTERPRETER_FILE.search(file) is not None
+    return known("cpython", "files").search(file) is not None

@@ -1,16 +1,16 @@
 """Opens logs as people have them: packed or not, in UTF-8 or UTF-16."""
 
 import bz2
+import contextlib
 import gzip
-import io
+import itertools
 import lzma
 import re
-import shutil
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,15 +21,19 @@ MAX_UNPACKED_BYTES = 1024**3  # of one archive
 MAX_ARCHIVE_DEPTH = 4
 MAX_ARCHIVE_FILES = 100_000
 
-_PIECE_BYTES = 256 * 1024
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"BZh91AY": bz2.open,
-}
-_ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
-_UNSUPPORTED = {b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7-Zip", b"Rar!\x1a": "RAR"}
+_HEAD_BYTES, _PIECE_BYTES = 512, 256 * 1024
+# The last two are for a zip archive with a password, or with a rare method.
+_DAMAGE = (
+    EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError,
+    RuntimeError, ValueError,
+)  # fmt: skip
+_PACKED = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<xz>\xfd7zXZ\0)|(?P<bzip2>BZh\d1AY)|(?P<zip>PK\x03\x04|PK\x05\x06)"
+    rb"|(?P<tar>.{257}ustar[\0 ])|(?P<zstd>\x28\xb5\x2f\xfd)"
+    rb"|(?P<p7zip>7z\xbc\xaf)|(?P<RAR>Rar!\x1a)",
+    re.DOTALL,
+)
+_COMPRESSORS: dict[str, Any] = {"gzip": gzip, "xz": lzma, "bzip2": bz2}
 _JOB_LOG = re.compile(r"-?\d+_([^/]+)\.txt")
 
 Log = tuple[str, Iterator[str]]  # a name, and text in pieces
@@ -49,10 +53,7 @@ class LogReader:
         except OSError as error:
             raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
         with file:
-            if file.seekable() and file.peek(4).startswith(_ZIP_MARKS):
-                yield from self._read_zip(self.name, file, 0)
-            else:
-                yield from self.read_stream(file)
+            yield from self.read_stream(file)
 
     def read_stream(self, stream: IO[bytes]) -> Iterator[Log]:
         return self._read(self.name, stream, 0)
@@ -60,110 +61,80 @@ class LogReader:
     def _read(self, name: str, source: IO[bytes], depth: int) -> Iterator[Log]:
         if depth > MAX_ARCHIVE_DEPTH:
             raise InputError(f"{name}: packed more than the limit of {MAX_ARCHIVE_DEPTH} deep.")
-        guarded = _Guarded(
-            source, lambda size: self._count(size, depth), lambda why: self._damaged(name, why)
-        )
-        stream = io.BufferedReader(guarded, _PIECE_BYTES)
-        head = stream.peek(512)[:512]
-        for mark, decompress in _DECOMPRESSORS.items():
-            if head.startswith(mark):
-                yield from self._read(name, decompress(stream), depth + 1)
-                return
-        for mark, packer in _UNSUPPORTED.items():
-            if head.startswith(mark):
-                self.problems.append(f"{name} is packed with {packer}. Unpack it first.")
-                return
-        if head.startswith(_ZIP_MARKS):
-            with tempfile.TemporaryFile() as seekable:
-                shutil.copyfileobj(stream, seekable)
-                yield from self._read_zip(name, seekable, depth)
-        elif head[257:263] in (b"ustar\0", b"ustar "):
-            yield from self._read_tar(name, stream, depth)
-        else:
-            yield name, decode(iter(lambda: stream.read(_PIECE_BYTES), b""))
+        rest = self._pieces(name, source, depth)
+        head = next(rest, b"")
+        pieces = itertools.chain([head], rest)
+        if not (packed := _PACKED.match(head)):
+            yield name, decode(pieces)
+            return
+        with tempfile.TemporaryFile() as seekable, self._noting_damage(name):
+            seekable.writelines(pieces)
+            seekable.seek(0)
+            for member, content in self._members(name, seekable, str(packed.lastgroup)):
+                yield from self._read(member, content, depth + 1)
 
-    def _read_zip(self, name: str, file: IO[bytes], depth: int) -> Iterator[Log]:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                check_zip_size(archive, name)
+    def _pieces(self, name: str, source: Any, depth: int) -> Iterator[bytes]:
+        with self._noting_damage(name):
+            piece = source.read(_HEAD_BYTES)
+            while piece:
+                self._unpacked[depth] += len(piece)
+                _check_size(self._unpacked[depth] if depth else 0, self.name)
+                yield piece
+                # `read` would lose what it had already unpacked when it meets damage.
+                piece = source.read1(_PIECE_BYTES)
+
+    def _members(self, name: str, file: IO[bytes], packer: str) -> Iterator[tuple[str, IO[bytes]]]:
+        if packer in _COMPRESSORS:
+            yield name, _COMPRESSORS[packer].open(file)
+        elif packer == "zip":
+            with checked_zip(file, name) as archive:
                 for member in _without_repeats(archive.infolist()):
-                    with archive.open(member) as content:
-                        yield from self._read(f"{name}/{member.filename}", content, depth + 1)
-        except (*_DAMAGE, RuntimeError, ValueError) as error:  # also a password, or a rare method
-            self._damaged(name, error)
+                    yield f"{name}/{member.filename}", archive.open(member)
+        elif packer == "tar":
+            with tarfile.open(fileobj=file, mode="r|") as tar:
+                for entry in tar:
+                    if entry.isfile() and (content := tar.extractfile(entry)):
+                        yield f"{name}/{entry.name}", content
+        else:
+            self.problems.append(f"{name} is packed with {packer}. Unpack it first.")
 
-    def _read_tar(self, name: str, stream: IO[bytes], depth: int) -> Iterator[Log]:
+    @contextlib.contextmanager
+    def _noting_damage(self, name: str) -> Iterator[None]:
         try:
-            with tarfile.open(fileobj=stream, mode="r|") as archive:
-                for member in archive:
-                    if member.isfile() and (content := archive.extractfile(member)):
-                        yield from self._read(f"{name}/{member.name}", content, depth + 1)
+            yield
         except _DAMAGE as error:
-            self._damaged(name, error)
-
-    def _count(self, size: int, depth: int) -> None:
-        self._unpacked[depth] += size
-        if depth and self._unpacked[depth] > MAX_UNPACKED_BYTES:
-            raise _too_large(self.name)
-
-    def _damaged(self, name: str, error: Exception) -> None:
-        self.problems.append(f"{name} is cut off or damaged: {error}.")
+            self.problems.append(f"{name} is cut off or damaged: {error}.")
 
 
-class _Guarded(io.RawIOBase):
-    """Counts what is read, and turns damage into an early end."""
-
-    def __init__(
-        self, source: Any, count: Callable[[int], None], damaged: Callable[[Exception], None]
-    ) -> None:
-        # `read` would lose what it had already unpacked when it meets the damage.
-        self._read = getattr(source, "read1", source.read)
-        self._count = count
-        self._damaged = damaged
-        self._ended = False
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        filled = 0
-        while filled < len(buffer) and not self._ended:
-            try:
-                data = self._read(len(buffer) - filled)
-            except _DAMAGE as error:
-                self._damaged(error)
-                data = b""
-            self._ended = not data
-            buffer[filled : filled + len(data)] = data
-            filled += len(data)
-        self._count(filled)
-        return filled
-
-
-def check_zip_size(archive: zipfile.ZipFile, name: str) -> None:
-    members = archive.infolist()
-    if len(members) > MAX_ARCHIVE_FILES:
+def checked_zip(file: IO[bytes] | Path, name: object) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(file)
+    if len(archive.infolist()) > MAX_ARCHIVE_FILES:
         raise InputError(f"{name}: holds more than the limit of {MAX_ARCHIVE_FILES:,} files.")
-    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-        raise _too_large(name)
+    _check_size(sum(member.file_size for member in archive.infolist()), name)
+    return archive
 
 
-def _too_large(name: str) -> InputError:
-    return InputError(
-        f"{name}: unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes.",
-        hint="Unpack it yourself: a plain log may have any size.",
-    )
+@contextlib.contextmanager
+def whole_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    """For reports and run folders, of which a part is of no use."""
+    try:
+        with checked_zip(path, path) as archive:
+            yield archive
+    except _DAMAGE as error:
+        raise InputError(f"{path}: a damaged archive: {error}.") from None
+
+
+def _check_size(size: int, name: object) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name}: unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes.",
+            hint="Unpack it yourself: a plain log may have any size.",
+        )
 
 
 def _without_repeats(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
     """GitHub's archive holds each job's log twice: as `1_job.txt`, and by step in `job/`."""
-    jobs = {
-        found[1]
-        for member in members
-        if member.file_size and (found := _JOB_LOG.fullmatch(member.filename))
-    }
-    return [
-        member
-        for member in members
-        if not member.is_dir() and member.filename.rpartition("/")[0] not in jobs
-    ]
+    names = (_JOB_LOG.fullmatch(member.filename) for member in members if member.file_size)
+    jobs = {found[1] for found in names if found}
+    files = (member for member in members if not member.is_dir())
+    return [member for member in files if member.filename.rpartition("/")[0] not in jobs]

@@ -51,7 +51,6 @@ class Report:
     complete: bool = True
     memory: str = ""  # the runtime's sentence on what was accessed
     variable: tuple[str, str] | None = None  # a global's name and module
-    with_tokens: tuple[str, ...] = ()  # all its lines, if `lines` are not
     holder: str = ""  # the type of the Python object that was accessed, in a run's own logs
     leaked_bytes: int = 0
 
@@ -73,16 +72,8 @@ class Report:
 
     @property
     def text(self) -> str:
-        return _indented(self.lines)
-
-    @property
-    def as_log(self) -> str:
         """What parses to the same report again."""
-        return _indented(self.with_tokens or self.lines)
-
-
-def _indented(lines: tuple[str, ...]) -> str:
-    return "\n".join(f"    {line}" if line[:1] in "#[" else line for line in lines)
+        return "\n".join(f"    {line}" if line[:1] in "#[" else line for line in self.lines)
 
 
 @dataclass

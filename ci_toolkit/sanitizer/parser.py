@@ -27,7 +27,6 @@ from ci_toolkit.sanitizer.report_builder import (
     MAX_FRAMES,
     MAX_GAP_LINES,
     MAX_STACKS,
-    KnownLines,
     ReportBuilder,
 )
 
@@ -56,11 +55,10 @@ _CLOCK = re.compile(r"\d[\d/-]{0,10}[T ]?\d{0,2}:\d\d[\d:.,]*Z?|\d{1,12}\.\d+")
 class LogParser:
     """Reads one log piece by piece, in memory that does not grow with it."""
 
-    def __init__(self, known: KnownLines | None = None) -> None:
+    def __init__(self) -> None:
         self.fatal_errors: list[str] = []
         self.hits: Counter[str] = Counter()
         self.notes: list[str] = []
-        self._known = known or KnownLines()
         self._builders: list[ReportBuilder] = []  # several, when jobs with prefixes share a log
         self._done: list[Report] = []
         self._before: deque[str] = deque(maxlen=_LINES_REMEMBERED)
@@ -185,7 +183,7 @@ class LogParser:
         place = _BEFORE_PLACE.sub("", line[:end].rsplit(None, 1)[-1])
         start = end - len(place)
         kind = line[found.end() :][:300].partition(": ")[0].strip()
-        builder = ReportBuilder(UB_SANITIZER, kind, line[start:], line[:start], self._known)
+        builder = ReportBuilder(UB_SANITIZER, kind, line[start:], line[:start])
         self._begin(builder).fallback = parse_frame(place) or make_frame("", *split_position(place))
 
     def _open(self, line: str, heading: re.Match[str], kind: str) -> ReportBuilder:
@@ -194,7 +192,7 @@ class LogParser:
         if pid:
             prefix = prefix[: -len(pid[0])]
         kind = kind[:200] or "unknown"
-        builder = ReportBuilder(heading["tool"], kind, heading[0].rstrip(), prefix, self._known)
+        builder = ReportBuilder(heading["tool"], kind, heading[0].rstrip(), prefix)
         builder.pid = int(pid[1]) if pid else None
         return self._begin(builder)
 
@@ -235,7 +233,7 @@ class LogParser:
 
     def _recover(self, tool: str, kind: str, prefix: str) -> ReportBuilder:
         """Makes a report of the last lines, whose heading is lost."""
-        builder = ReportBuilder(tool, kind, "(the start is missing)", prefix.rstrip(), self._known)
+        builder = ReportBuilder(tool, kind, "(the start is missing)", prefix.rstrip())
         builder.headless = True
         before = iter(self._before)
         while builder.read(before) is not None:

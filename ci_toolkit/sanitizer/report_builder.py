@@ -6,11 +6,12 @@ other programs' lines fall through.
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ci_toolkit.sanitizer.frames import parse_frame, parse_trimmed_frame
 from ci_toolkit.sanitizer.headings import is_heading
 from ci_toolkit.sanitizer.model import MISMATCH_KINDS, THREAD_SANITIZER, Frame, Report, Role, Stack
-from ci_toolkit.sanitizer.tokens import lines_without_tokens, token_frame, without_tokens
+from ci_toolkit.sanitizer.tokens import token_frame, without_tokens
 
 MAX_FRAMES = 256  # of one stack
 MAX_STACKS = 64  # of one report
@@ -18,7 +19,6 @@ MAX_LEAKS = 10_000  # of one LeakSanitizer report
 MAX_GAP_LINES = 10_000  # of other output between two lines of a report
 LEAK_SANITIZER = "LeakSanitizer"
 
-_MAX_KNOWN_CHARACTERS = 8_000_000
 _UNPARSED_LINES_SHOWN = 20
 _MAX_WRAPPED_CHARACTERS = 8_000
 _MEMORY_CHARACTERS = 2_000
@@ -73,36 +73,18 @@ def _frame_start(line: str) -> re.Match[str] | None:
     return last
 
 
-class KnownLines:
-    """Frames by the text of their line. A log repeats the same few thousand over and over."""
-
-    def __init__(self) -> None:
-        self.frames: dict[str, tuple[int, Frame, str]] = {}
-        self.has_tokens = False
-        self._characters = 0
-
-    def learn(self, line: str) -> tuple[int, Frame, str] | None:
-        """The line's frame with its number and its text, if it holds one."""
-        found = _frame_start(line)
-        if found is None:
-            return None
-        frame = token_frame(line[found.end() :])
-        self.has_tokens |= frame is not None
-        frame = frame or parse_frame(line[found.end() :], has_address=found[2] is not None)
-        if frame is None:
-            return None
-        if self._characters > _MAX_KNOWN_CHARACTERS:
-            self.frames.clear()
-            self._characters = 0
-            parse_frame.cache_clear()
-        text = line[found.start() :]
-        self._characters += len(text)
-        entry = self.frames[text] = int(found[1]), frame, text.rstrip()
-        return entry
+@lru_cache(maxsize=16384)  # a log repeats the same few thousand over and over
+def numbered_frame(line: str) -> tuple[int, Frame, str] | None:
+    """The line's frame with its number and its text, if it holds one."""
+    if not (found := _frame_start(line)):
+        return None
+    rest = line[found.end() :]
+    frame = token_frame(rest) or parse_frame(rest, has_address=found[2] is not None)
+    return frame and (int(found[1]), frame, line[found.start() :].rstrip())
 
 
 class ReportBuilder:
-    def __init__(self, tool: str, kind: str, header: str, prefix: str, known: KnownLines) -> None:
+    def __init__(self, tool: str, kind: str, header: str, prefix: str) -> None:
         self.tool = tool
         self.kind = kind
         self.prefix = prefix
@@ -113,7 +95,6 @@ class ReportBuilder:
         self.clipped = False
         self.headless = False
         self.lines = [header]
-        self._known = known
         self._past_prefix = prefix.rfind("#") + 1
         self._stacks: list[tuple[Role, str, list[Frame]]] = []
         self._not_restored: set[int] = set()
@@ -126,10 +107,10 @@ class ReportBuilder:
 
     def read(self, lines: Iterable[str]) -> str | None:
         """Takes lines up to one that may end this report or start another, and returns that."""
-        known, start, keep = self._known.frames, self._past_prefix, self.lines.append
+        start, keep = self._past_prefix, self.lines.append
         for line in lines:
             at = line.find("#", start)
-            if at >= 0 and (entry := known.get(line[at:]) or self._known.learn(line)):
+            if at >= 0 and (entry := numbered_frame(line[at:])):
                 number, frame, text = entry
                 if self._frames is not None and self._number < number < MAX_FRAMES:
                     self._number = number
@@ -212,7 +193,7 @@ class ReportBuilder:
         glued, spaced = self._half + rest, f"{self._half} {rest}"
         # A break between two words may have swallowed the space.
         starts_path = rest.startswith(("/", "./", "../", "<null>")) and "/" not in self._half
-        entries = map(self._known.learn, (spaced,) if starts_path else (glued, spaced))
+        entries = map(numbered_frame, (spaced,) if starts_path else (glued, spaced))
         whole = [entry for entry in entries if entry]
         if not whole:
             self._half = spaced if starts_path else glued
@@ -235,13 +216,9 @@ class ReportBuilder:
 
     def finish(self, *, complete: bool) -> list[Report]:
         stacks = [
-            Stack(role, title, tuple(frames), index not in self._not_restored)
+            without_tokens(Stack(role, title, tuple(frames), index not in self._not_restored))
             for index, (role, title, frames) in enumerate(self._stacks)
         ]
-        with_tokens = tuple(self.lines) if self._known.has_tokens else ()
-        if with_tokens:
-            stacks = list(map(without_tokens, stacks))
-            self.lines = list(lines_without_tokens(self.lines))
         if self.tool == LEAK_SANITIZER and stacks:
             stacks = [stack for stack in stacks if stack.role == "access"] or stacks
             return [self._leak(stack, complete or stack is not stacks[-1]) for stack in stacks]
@@ -260,7 +237,6 @@ class ReportBuilder:
             complete and bool(stacks) and not self.headless,
             self._memory.rstrip(":"),
             (variable[1], variable[2]) if variable else None,
-            with_tokens,
             holder[1] if holder else "",
         )
         return [report]

@@ -1,14 +1,14 @@
 """Takes the tokens for Python stacks, which call_hooks.c adds, out of a report."""
 
 import re
-from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from ci_toolkit.sanitizer.model import Frame, Stack
+from ci_toolkit.sanitizer.model import Frame, Report, Stack
 
 # The runtime finds neither a function nor a module at such an address. The cpython recipe writes
 # it in decimal, since a suppression could match letters.
 _TOKEN = re.compile(r"<null> <null> \((?:0x0*(1[0-9a-f]{11})|(\d{14}))\)\s*$")
+_NUMBERED = re.compile(r" +#(\d+) (.*)")
 _UNIT = "<token>"
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
@@ -21,7 +21,9 @@ def token_frame(text: str) -> Frame | None:
 
 def without_tokens(stack: Stack) -> Stack:
     """It keeps those of the innermost Python frame. An access by the evaluator itself has none."""
-    own = tuple(frame for frame in stack.frames if frame.unit != _UNIT)
+    own = tuple([frame for frame in stack.frames if frame.unit != _UNIT])
+    if own == stack.frames:
+        return stack
     tokens = []
     for above, frame in pairwise(stack.frames):
         if frame.unit == _UNIT:
@@ -31,15 +33,16 @@ def without_tokens(stack: Stack) -> Stack:
     return stack._replace(frames=own, tokens=tuple(tokens))
 
 
-def lines_without_tokens(lines: Sequence[str]) -> Iterator[str]:
-    dropped = 0
-    for line in lines:
-        mark, _, text = line.partition(" ")
-        if not (mark.startswith("#") and mark[1:].isdigit()):
-            dropped = 0
-            yield line
-        elif _TOKEN.match(text):
+def text_without_tokens(report: Report) -> str:
+    """With its frames numbered as in its stacks."""
+    lines, dropped = [], 0
+    for line in report.text.split("\n"):
+        if not (frame := _NUMBERED.fullmatch(line)):
+            lines.append(line)
+            continue
+        dropped = dropped if int(frame[1]) else 0
+        if _TOKEN.match(frame[2]):
             dropped += 1
         else:
-            dropped *= mark != "#0"
-            yield f"#{int(mark[1:]) - dropped} {text}"
+            lines.append(f"    #{int(frame[1]) - dropped} {frame[2]}")
+    return "\n".join(lines)
