@@ -1,13 +1,11 @@
 """An earlier report, whose findings are known and no longer fail a run."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from pydantic import Field
 
 from ci_toolkit.events import Record
-from ci_toolkit.findings.model import Checked, NotSeen
-
-SCHEMA = 1  # of report.json
+from ci_toolkit.findings.model import Checked
 
 
 class KnownPlace(Record):
@@ -43,7 +41,6 @@ class KnownExploration(Record):
 
 
 class Baseline(Record):
-    format: int = Field(default=SCHEMA, alias="schema")
     findings: tuple[KnownFinding, ...]
     checked: Checked | None = None  # says which functions there were
     explored: KnownExploration | None = None
@@ -51,21 +48,3 @@ class Baseline(Record):
     @property
     def by_id(self) -> KnownFindings:
         return {finding.id.strip().lower(): finding for finding in self.findings}
-
-    def not_seen(self, seen: Collection[str], ran: Collection[str]) -> tuple[NotSeen, ...]:
-        """The known findings that had their chance to show and did not."""
-        gone = []
-        for finding in self.findings:
-            its_tests = tuple(test for test in finding.tests if test in ran)
-            had_chance = its_tests or (ran and "collection" in finding.phases)
-            missed = finding.id.strip().lower() not in seen
-            if had_chance and missed and finding.status != "unverified":
-                gone.append(
-                    NotSeen(
-                        id=finding.id,
-                        kind=finding.kind,
-                        functions=finding.functions,
-                        tests=its_tests,
-                    )
-                )
-        return tuple(gone)

@@ -34,9 +34,9 @@ def inside_container(frames: Sequence[Frame]) -> int:
 
 
 def _inside_foreign_container(frames: Sequence[Frame]) -> int:
-    if folder := _library_folder(frames[0].file):
+    if folder := _LIBRARY_FOLDER.match(frames[0].file):
         for depth, frame in enumerate(frames):
-            if not frame.file.startswith(folder):
+            if not frame.file.startswith(folder[0]):
                 return depth
             if not _is_container_file(frame.file):
                 break
@@ -64,9 +64,3 @@ def _is_container_file(file: str) -> bool:
     words = _WORD.findall(base_name(file).partition(".")[0])
     is_named = any(_CONTAINER_FILE.fullmatch(word.lower()) for word in words)
     return is_named and not file.endswith(_CXX_SOURCES)
-
-
-@lru_cache(maxsize=4096)
-def _library_folder(file: str) -> str:
-    found = _LIBRARY_FOLDER.match(file)
-    return found[0] if found else ""

@@ -4,8 +4,7 @@ An id leaves files out, so that it outlives a move. Where one id stands for seve
 them keeps it and the others get ids of their own. An earlier report decides which keeps it.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 
 from ci_toolkit.findings.baseline import KnownFinding, KnownFindings
 from ci_toolkit.findings.identity import digest
@@ -14,13 +13,6 @@ from ci_toolkit.sanitizer.names import function_name
 
 # The function and file of each access that is in a library's own code, and has a file.
 Sites = tuple[tuple[str, str], ...]
-
-
-@dataclass(frozen=True)
-class Named:
-    id: str
-    in_earlier: bool
-    is_elsewhere: bool = False  # the earlier report has its functions, in other files
 
 
 def _own_id(shared: str, sites: Sites) -> str:
@@ -47,28 +39,18 @@ class IdsByFile:
                 return False
         return True
 
-    def recall(self, former: Iterable[tuple[str, Sites]]) -> list[Named]:
-        """Of the ids that earlier releases gave a finding's reports, the earlier report's."""
-        named = set()
-        for shared, sites in former:
-            known = self._earlier.get(shared)
-            if (own := _own_id(shared, sites)) in self._earlier:
-                named.add(Named(own, True))
-            elif known and self._fits(known, sites):
-                named.add(Named(shared, True))
-        return sorted(named, key=lambda one: one.id)
-
-    def name(self, shared: str, variants: Sequence[Sites]) -> dict[Sites, Named]:
+    def earlier_id(self, shared: str, sites: Sites) -> str | None:
+        """What the earlier report calls the race that has this id in these files."""
+        if (own := _own_id(shared, sites)) in self._earlier:
+            return own
         known = self._earlier.get(shared)
-        unnamed = sorted(one for one in variants if _own_id(shared, one) not in self._earlier)
-        fitting = [one for one in unnamed if known is None or self._fits(known, one)]
-        if known and len(fitting) > 1 and not known.locations:
+        return shared if known and self._fits(known, sites) else None
+
+    def name(self, shared: str, variants: Collection[Sites]) -> dict[Sites, str]:
+        known = self._earlier.get(shared)
+        claiming = sorted(one for one in variants if self.earlier_id(shared, one) == shared)
+        if known and len(claiming) > 1 and not known.locations:
             self.undecided.append(shared)
-        return {
-            sites: Named(
-                shared if sites in fitting[:1] else _own_id(shared, sites),
-                sites not in unnamed or (known is not None and sites in fitting),
-                sites in unnamed and sites not in fitting,
-            )
-            for sites in variants
-        }
+        unnamed = sorted(one for one in variants if not self.earlier_id(shared, one))
+        keeper = (claiming if known else unnamed)[:1]
+        return {one: shared if one in keeper else _own_id(shared, one) for one in variants}

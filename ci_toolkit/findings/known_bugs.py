@@ -1,11 +1,11 @@
 """Whether a finding is one more face of a bug that a baseline knows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.memory import BLOCK, GLOBAL, MODULE_STATE, OBJECT, Face
-from ci_toolkit.findings.model import Checked, Finding
+from ci_toolkit.findings.model import Checked, Finding, NotSeen, all_ids
 
 Touched = Mapping[str, Collection[str]]  # for the key of each memory, the ways in
 
@@ -69,11 +69,12 @@ class KnownBugs:
         has_raced = memory.key in self._racing or any(one.startswith(f"{name}.") for one in racing)
         return sort == OBJECT and bool(name) and has_raced and (has_id or had_no_chance)
 
-    def showing(self, findings: Iterable[Finding]) -> set[str]:
-        """The baseline's findings whose bugs still show, by whichever face."""
-        seen = _joined(finding.touched for finding in findings)
-        return {
-            name
-            for name, known in self._by_id.items()
-            if any(_ways_to(key, seen).intersection(ways) for key, ways in known.touched.items())
-        }
+    def not_seen(self, findings: Sequence[Finding], ran: Collection[str]) -> Iterator[NotSeen]:
+        """The known findings that had their chance, and whose bugs did not show by any face."""
+        ids, seen = all_ids(findings), _joined(finding.touched for finding in findings)
+        for name, known in self._by_id.items():
+            tests = tuple(test for test in known.tests if test in ran)
+            had_chance = tests or (ran and "collection" in known.phases)
+            shows = any(_ways_to(key, seen) & {*ways} for key, ways in known.touched.items())
+            if had_chance and name not in ids and not shows and known.status != "unverified":
+                yield NotSeen(id=known.id, kind=known.kind, functions=known.functions, tests=tests)

@@ -4,18 +4,21 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ci_toolkit.errors import InputError
 from ci_toolkit.events import SourceLines, WrittenLine
 from ci_toolkit.findings.cython_lines import Quote, candidates, is_quoted, quote_behind
 from ci_toolkit.findings.stacks import own_frames, telling_frame
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
+from ci_toolkit.textfile import read_text
 
 CONTEXT_LINES = 3
 MAX_LINE_CHARACTERS = 240
 
+_MAX_SOURCE_BYTES = 64 * 1024 * 1024
 _SOURCE_FILE = re.compile(
     r"\.(?:[ch](?:c|h|pp|xx|\+\+)?|in[cl]?|[it](?:pp|cc)|def|src|pyx|px[di]|rs|f\d*|mm?|cuh?|zig)$",
     re.IGNORECASE,
@@ -77,7 +80,7 @@ def _collect(reports: Sequence[Report], locate: Callable[[Frame], _Located | Non
         if path and frame in shown:
             wanted[file, path].update(range(line - CONTEXT_LINES, line + CONTEXT_LINES + 1))
     for (file, path), numbers in wanted.items():
-        files[file].update(_read_lines(path, numbers))
+        files[file].update(_read_lines(path, sorted(numbers)))
     return SourceLines(files={file: one for file, one in files.items() if one}, written=written)
 
 
@@ -110,16 +113,9 @@ def _source_file(folder: Path, name: str) -> Path | None:
     return path if path.is_relative_to(os.path.realpath(folder)) and os.path.isfile(path) else None
 
 
-def _read_lines(path: Path | None, numbers: set[int]) -> dict[int, str]:
-    lines: dict[int, str] = {}
-    if path is None:
-        return lines
-    last = max(numbers)
+def _read_lines(path: Path, numbers: Iterable[int]) -> dict[int, str]:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for number, line in zip(range(1, last + 1), file, strict=False):
-                if number in numbers:
-                    lines[number] = line.rstrip()[:MAX_LINE_CHARACTERS]
-    except OSError:
+        lines = read_text(path, limit=_MAX_SOURCE_BYTES).removesuffix("\n").split("\n")
+    except InputError:
         return {}
-    return lines
+    return {n: lines[n - 1].rstrip()[:MAX_LINE_CHARACTERS] for n in numbers if 0 < n <= len(lines)}

@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from ci_toolkit.agent.explore.trial_limits import REPRODUCER_FILE
 from ci_toolkit.events import SHARINGS, Exploration, RacedPair
 from ci_toolkit.findings.model import Finding, StackTrace
+from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.report.document import Document, Verdict
-from ci_toolkit.report.runs import Run
 from ci_toolkit.runfolder import REPRODUCERS
 from ci_toolkit.textfile import write_atomically
 from ci_toolkit.wording import counted
@@ -84,18 +82,10 @@ def notes(explored: Exploration) -> Iterator[str]:
         )
 
 
-def suggestion(runs: Sequence[Run], verdict: Verdict) -> Iterator[str]:
-    if verdict == "clean" and any(map(_has_extension, runs)):
+def suggestion(owners: Ownership, verdict: Verdict) -> Iterator[str]:
+    own = (one for one in owners.modules if owners.role(one.owner) == "project")
+    if verdict == "clean" and any(one.import_name and one.instrumented for one in own):
         yield "Tests seldom share an object between threads. Try --explore, which does that."
-
-
-def _has_extension(run: Run) -> bool:
-    environment = run.record.environment
-    if environment is None:
-        return False
-    targets = {canonicalize_name(one.name) for one in environment.libraries if one.role == "target"}
-    own = (one for one in environment.modules if canonicalize_name(one.owner) in targets)
-    return any(one.import_name and one.instrumented for one in own)
 
 
 def write_reproducers(document: Document, folder: Path) -> None:

@@ -1,32 +1,31 @@
 """One race, one finding: gathers reports in any order and gives the same result."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ci_toolkit.events import Exploration, PythonStack, RacedPair, SanitizerLog
+from ci_toolkit.events import Exploration, RacedPair, SanitizerLog
 from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.bugs import find_bugs
 from ci_toolkit.findings.former_ids import former_ids
 from ci_toolkit.findings.identity import functions, id_of
-from ci_toolkit.findings.ids_by_file import IdsByFile, Named, Sites
+from ci_toolkit.findings.ids_by_file import IdsByFile, Sites
 from ci_toolkit.findings.judge import Judge, Ruling
 from ci_toolkit.findings.known_bugs import KnownBugs, touched
 from ci_toolkit.findings.memory import Circumstances, Face, face_of
-from ci_toolkit.findings.model import Bug, Excerpt, Finding, Place, StackTrace, Status
+from ci_toolkit.findings.model import Bug, Finding, Status
 from ci_toolkit.findings.owners import ROLE_ORDER
-from ci_toolkit.findings.source_lines import CONTEXT_LINES, shown_frames, source_key
 from ci_toolkit.findings.stacks import telling_frame
-from ci_toolkit.redaction import redact, secret_values
 from ci_toolkit.report.document import REPORT_FILE
 from ci_toolkit.report.exploring import preference, with_pair
 from ci_toolkit.report.phrases import clipped, repro_command
 from ci_toolkit.report.places import Places, readable_memory, shown_file
 from ci_toolkit.report.runs import Run
-from ci_toolkit.sanitizer.model import Frame, Report, Stack
+from ci_toolkit.sanitizer.model import Frame, Report
 from ci_toolkit.sanitizer.tokens import text_without_tokens
 
 MAX_FINDINGS = 5_000
@@ -37,11 +36,8 @@ MAX_PRECEDING_TESTS = 5_000
 
 _TESTS_WITH_HISTORY = 3
 _LOGS_NAMED = 5
-_SIDE_FRAMES = 16  # of a stack that only says where a thread or a block came from
 _SHARING_ORDER = ("nothing", None, "object", "argument")  # None: a test's own threads showed it
 _STATUS_ORDER = ("new", "known", "unverified")
-
-SourceText = Mapping[str, Mapping[int, str]]
 
 
 @dataclass(frozen=True)
@@ -102,12 +98,12 @@ class FindingSet:
         self.hits: Counter[str] = Counter()  # by suppression rule
         self.set_aside: Counter[str] = Counter()  # by reason
         self.shown_by = defaultdict[str, list[str]](list)  # findings by run, once finished
-        self.ids = IdsByFile(earlier.by_id if earlier else {}, judge.owners)
-        self.judge, self._has_earlier = judge, earlier is not None
+        self.judge, self._earlier = judge, earlier.by_id if earlier else {}
+        self.ids = IdsByFile(self._earlier, judge.owners)
         self._tallies: dict[tuple[str, Sites], _Tally] = {}
         self._file_key = cache(lambda file: judge.owners.file_key(shown_file(file)))
-        self._redact = partial(redact, secrets=secret_values())
-        self.places = Places(judge.owners, self._redact)
+        self.places = Places(judge.owners)
+        self._redact = self.places.redact
 
     @property
     def examples(self) -> list[Report]:
@@ -142,7 +138,7 @@ class FindingSet:
             cut_off=int(not report.complete),
             leaked_bytes=report.leaked_bytes,
         )
-        if self._has_earlier:
+        if self._earlier:
             tally.former = {(one, self._sites(at)) for one, at in former_ids(report)} - {key}
         if key in self._tallies:
             self._tallies[key].absorb(tally)
@@ -156,7 +152,7 @@ class FindingSet:
         return tuple(sorted({(frame.name, self._file_key(frame.file)) for frame in own}))
 
     def finish(
-        self, known: KnownBugs | None, source: SourceText, rounds: int, explored: Exploration | None
+        self, known: KnownBugs | None, rounds: int, explored: Exploration | None
     ) -> tuple[list[Bug], list[Finding]]:
         """What the user can fix comes first. `known` is of the baseline, if there is one."""
         variants: dict[str, dict[Sites, _Tally]] = {}
@@ -165,16 +161,17 @@ class FindingSet:
         findings, tallies = [], {}
         for shared, by_sites in variants.items():
             _absorb_vague(by_sites)
-            for sites, named in self.ids.name(shared, list(by_sites)).items():
-                tally = tallies[named.id] = by_sites[sites]
+            for sites, name in self.ids.name(shared, by_sites).items():
+                tally = tallies[name] = by_sites[sites]
                 for run_id in {one.run.record.id for one in tally.sightings if one.run}:
-                    self.shown_by[run_id].append(named.id)
-                names = [named, *self.ids.recall(tally.former)]
-                earlier = [one.id for one in names if one.in_earlier]
+                    self.shown_by[run_id].append(name)
+                former = {*filter(None, starmap(self.ids.earlier_id, tally.former))}
+                earlier = [name] * bool(self.ids.earlier_id(shared, sites)) + sorted(former)
                 # Faces go by names alone, which a race in another file may share.
-                may_be_known = bool(earlier) or not named.is_elsewhere
-                is_known = may_be_known and known is not None and known.knows(earlier, tally.faces)
-                finding = self._finding(names, tally, source, rounds, is_known=is_known)
+                is_elsewhere = not earlier and shared in self._earlier
+                is_known = not is_elsewhere and known and known.knows(earlier, tally.faces)
+                finding = self._finding(name, tally, rounds, "known" if is_known else "new")
+                finding = finding.model_copy(update={"former_ids": tuple(sorted(former - {name}))})
                 findings.append(with_pair(finding, tally.pair, explored))
         findings.sort(key=_importance)
         faces = {name: one.example.face for name, one in tallies.items() if one.example.face}
@@ -187,17 +184,8 @@ class FindingSet:
             findings[index] = finding.model_copy(update={"bug": bug_of[finding.id], "text": text})
         return bugs, findings
 
-    def _finding(
-        self,
-        names: Sequence[Named],
-        tally: _Tally,
-        source: SourceText,
-        rounds: int,
-        *,
-        is_known: bool,
-    ) -> Finding:
-        """`names`: its id, and then those that an earlier release gave it."""
-        id, (_, report, seen, _, ruling) = names[0].id, tally.example
+    def _finding(self, id: str, tally: _Tally, rounds: int, status: Status) -> Finding:
+        _, report, seen, _, ruling = tally.example
         events = [sighting.event for sighting in tally.sightings if sighting.event]
         tests = sorted({event.test for event in events if event.test and not event.uncertain})
         suspects = {test for event in events for test in (event.test, *event.other_tests) if test}
@@ -205,7 +193,6 @@ class FindingSet:
         seen_in = len(
             {event.round for event in events if event.phase != "collection" and not event.pair}
         )
-        status: Status = "known" if is_known else "new"
         return Finding(
             id=id,
             kind=self._redact(report.kind),
@@ -214,7 +201,6 @@ class FindingSet:
             count=tally.count,
             tests=tuple(tests),
             repro=repro_command(Path(REPORT_FILE), id) if events else "",
-            former_ids=tuple(one.id for one in names if one.id != id),
             tool=report.tool,
             owner=ruling.owner,
             owner_role=ruling.role,
@@ -227,49 +213,14 @@ class FindingSet:
             rounds=max(seen_in, 1),
             frequency=f"{seen_in} of {rounds}" if rounds > 1 and seen_in else "",
             cut_off=tally.cut_off,
-            locations=self._locations(tally.locations),
+            locations=self.places.by_line(tally.locations)[:MAX_LOCATIONS],
             always_on_top=tuple(sorted(tally.on_top - {""})),
             logs=tuple(sorted({sighting.log for sighting in tally.sightings})[:_LOGS_NAMED]),
             touched=touched(tally.faces),
             memory=self._redact(readable_memory(report.memory)),
             variable=report.variable,
-            stacks=tuple(self._trace(one, source, seen.python_of(one)) for one in report.stacks),
+            stacks=tuple(self.places.trace(one, seen.python_of(one)) for one in report.stacks),
         )
-
-    def _locations(self, frames: set[Frame]) -> tuple[Place, ...]:
-        """One for each line of source, though a line is many instructions."""
-        places: dict[tuple[str, str], Place] = {}
-        for place in map(self.places.of, sorted(frames)):
-            places.setdefault((place.function, place.where), place)
-        return tuple(places.values())[:MAX_LOCATIONS]
-
-    def _trace(self, stack: Stack, source: SourceText, python: PythonStack) -> StackTrace:
-        telling = telling_frame(stack)
-        excerpts = [
-            Excerpt(frame=stack.frames.index(frame), lines=lines)
-            for frame in shown_frames(stack)
-            if (lines := self._excerpt(self.places.as_written(frame), source))
-        ]
-        index = stack.frames.index(telling) if telling else None
-        needed = max([index or 0, *(excerpt.frame for excerpt in excerpts)]) + _SIDE_FRAMES
-        frames = stack.frames if stack.role in ("access", "held") else stack.frames[:needed]
-        return StackTrace(
-            role=stack.role,
-            title=self._redact(stack.title),
-            frames=tuple(map(self.places.of, frames)),
-            telling=index,
-            restored=stack.restored,
-            source=tuple(excerpts),
-            python=python.frames,
-            call=python.call,
-        )
-
-    def _excerpt(self, frame: Frame, source: SourceText) -> dict[int, str]:
-        lines = source.get(source_key(frame.file), {})
-        if frame.line not in lines:
-            return {}
-        around = range(frame.line - CONTEXT_LINES, frame.line + CONTEXT_LINES + 1)
-        return {number: self._redact(lines[number]) for number in around if number in lines}
 
 
 def _absorb_vague(variants: dict[Sites, _Tally]) -> None:

@@ -12,7 +12,7 @@ from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.judge import Judge
 from ci_toolkit.findings.known_bugs import KnownBugs
 from ci_toolkit.findings.memory import Types
-from ci_toolkit.findings.model import Finding, all_ids
+from ci_toolkit.findings.model import Finding
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.findings.source_lines import collect_from_checkout
 from ci_toolkit.records import EnvironmentRecord
@@ -31,7 +31,7 @@ from ci_toolkit.report.document import (
     Verdict,
     load_baseline,
 )
-from ci_toolkit.report.finding_set import MAX_FINDINGS, FindingSet, SourceText
+from ci_toolkit.report.finding_set import MAX_FINDINGS, FindingSet
 from ci_toolkit.report.inputs import GatheredPaths, gather, strays_of
 from ci_toolkit.report.outcomes import merge_tests
 from ci_toolkit.report.phrases import visible
@@ -77,12 +77,15 @@ def build_report(
         usual = max(runs, key=_progress, default=None)
         setup = _setup(usual) if usual else {}
 
-    source = _source_text(runs, found, ownership, checkout if inputs.logs else None)
+    sources = [source for run in runs for source in run.sources]
+    if checkout and inputs.logs:
+        here = collect_from_checkout(found.examples, checkout, ownership.repository_path)
+        sources.insert(0, here)
+    found.places.learn(found.examples, sources)
     rounds = max((run.record.request.repeat for run in runs), default=1)
     explored = exploring.merge([run.explored for run in runs if run.explored])
     known = KnownBugs(baseline) if baseline else None
-    bugs, findings = found.finish(known, source, rounds, explored)
-    still_showing = all_ids(findings) | (known.showing(findings) if known else set())
+    bugs, findings = found.finish(known, rounds, explored)
     tests = merge_tests(runs, findings)
     ran = {test.id for test in tests if test.outcome in ("passed", "failed", "xfailed")}
     causes = [
@@ -106,7 +109,7 @@ def build_report(
             causes.append(Problem(message="No test passed, so next to nothing was checked."))
     notes += _reach_of_a_part(runs, tests)
     verdict = _verdict(causes, findings, counting)
-    notes += exploring.notes(explored) if explored else exploring.suggestion(runs, verdict)
+    notes += exploring.notes(explored) if explored else exploring.suggestion(ownership, verdict)
     return Document(
         verdict=verdict,
         problems=tuple(dict.fromkeys(_shown(cause.message) for cause in causes)),
@@ -126,7 +129,7 @@ def build_report(
         findings=tuple(findings),
         explored=explored,
         unverified=_unverified_groups(findings),
-        known_not_seen=baseline.not_seen(still_showing, ran) if baseline else (),
+        known_not_seen=tuple(known.not_seen(findings, ran)) if known else (),
         suppressions=_rule_hits(runs, found.hits),
         set_aside=tuple(SetAside(reason=r, count=n) for r, n in sorted(found.set_aside.items())),
         hits_complete=all(run.hits_complete for run in runs),
@@ -195,22 +198,6 @@ def _environment(runs: Sequence[Run], uninstrumented: Sequence[str]) -> Environm
     names.update(visible(name.strip()) for name in uninstrumented)
     first = environments[0] if environments else EnvironmentRecord(key="")
     return first.model_copy(update={"uninstrumented": tuple(sorted(names))})
-
-
-def _source_text(
-    runs: Sequence[Run], found: FindingSet, ownership: Ownership, checkout: Path | None
-) -> SourceText:
-    source: defaultdict[str, dict[int, str]] = defaultdict(dict)
-    written = [one for run in runs for one in run.written]
-    if checkout:
-        here = collect_from_checkout(found.examples, checkout, ownership.repository_path)
-        source.update(here.files)
-        written.append(here.written)
-    found.places.learn(found.examples, written)
-    for run in runs:
-        for file, lines in run.source.items():
-            source[file].update(lines)
-    return source
 
 
 def _input_problems(inputs: GatheredPaths, intake: LogIntake, found: FindingSet) -> Iterator[str]:

@@ -75,13 +75,13 @@ class LogIntake:
                 self._findings.add(report, sighting, seen)
                 if event:
                     self._from_runs.setdefault(report.pid, set()).add(hash(report.lines))
-            self.notes += [f"{name}: {note}" for note in parser.notes]
-            for error in parser.fatal_errors:
+            self.notes += [f"{name}: {note}" for note in parser.log.notes]
+            for error in parser.log.fatal_errors:
                 is_telling = True
                 self._fatal_errors.setdefault(error, []).append(name)
             if not event:  # a run has counted its own hits
                 self.raw_logs += 1
-                self._findings.hits.update(parser.hits)
+                self._findings.hits.update(parser.log.hits)
         return is_telling
 
     def read_strays(self, paths: Sequence[Path]) -> None:
@@ -93,7 +93,7 @@ class LogIntake:
                 for report in filter(self._is_news, parser.parse(pieces)):
                     self._findings.add(report, sighting, _BARE)
                     has_news = True
-                for error in parser.fatal_errors:
+                for error in parser.log.fatal_errors:
                     if not any(known in error for known in self._fatal_errors):
                         self._fatal_errors[error] = [name]
             if has_news:

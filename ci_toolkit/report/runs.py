@@ -1,7 +1,7 @@
 """One run folder, read into memory."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,8 +27,7 @@ class Run:
     triaged: dict[str, events.Fails] = field(default_factory=dict)  # by test
     retries: list[events.InfrastructureRetry] = field(default_factory=list)
     logs: dict[str, events.SanitizerLog] = field(default_factory=dict)  # by path
-    source: dict[str, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
-    written: list[dict[str, dict[int, events.WrittenLine]]] = field(default_factory=list)
+    sources: list[events.SourceLines] = field(default_factory=list)
     hits: Counter[str] = field(default_factory=Counter)
     hits_complete: bool = True
     set_aside: Counter[str] = field(default_factory=Counter)
@@ -106,9 +105,7 @@ def _apply(run: Run, event: events.Event) -> None:
         case events.Explored():
             run.explored = event.exploration
         case events.SourceLines():
-            run.written.append(event.written)
-            for file, lines in event.files.items():
-                run.source[file].update(lines)
+            run.sources.append(event)
         case events.SuppressionHits():
             run.hits.update(event.hits)
             run.hits_complete &= event.complete

@@ -1,5 +1,6 @@
 """What a sanitizer's log holds, once it is parsed."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -80,5 +81,5 @@ class Report:
 class ParsedLog:
     reports: list[Report] = field(default_factory=list)
     fatal_errors: list[str] = field(default_factory=list)
-    hits: dict[str, int] = field(default_factory=dict)  # by suppression rule
+    hits: Counter[str] = field(default_factory=Counter)  # by suppression rule
     notes: list[str] = field(default_factory=list)  # on what was clipped

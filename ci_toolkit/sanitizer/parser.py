@@ -1,7 +1,7 @@
 """Finds the sanitizers' reports, fatal errors and suppression counts in any text."""
 
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from ci_toolkit.sanitizer.cleaning import cleaned
@@ -56,9 +56,7 @@ class LogParser:
     """Reads one log piece by piece, in memory that does not grow with it."""
 
     def __init__(self) -> None:
-        self.fatal_errors: list[str] = []
-        self.hits: Counter[str] = Counter()
-        self.notes: list[str] = []
+        self.log = ParsedLog()  # all but the reports, which it hands on
         self._builders: list[ReportBuilder] = []  # several, when jobs with prefixes share a log
         self._done: list[Report] = []
         self._before: deque[str] = deque(maxlen=_LINES_REMEMBERED)
@@ -108,8 +106,8 @@ class LogParser:
         return line[:half] + line[-half:]
 
     def _note(self, message: str) -> None:
-        if message not in self.notes:
-            self.notes.append(message)
+        if message not in self.log.notes:
+            self.log.notes.append(message)
 
     def _next_heading(self, lines: Iterator[str]) -> str | None:
         """Hands lines to whoever reads them, up to one that changes what is being read."""
@@ -210,7 +208,7 @@ class LogParser:
         if prefix.endswith(_QUOTES):
             return
         # Test runners repeat a summary, and one also ends a fatal error.
-        explained = hash(summary) in self._summaries or self.fatal_errors
+        explained = hash(summary) in self._summaries or self.log.fatal_errors
         if len(self._summaries) < _MAX_SUMMARIES:
             self._summaries.add(hash(summary))
         if not self._builders and explained:
@@ -254,12 +252,12 @@ class LogParser:
 
     def _add_fatal_error(self, text: str) -> None:
         text = text.strip()[:500]
-        if text not in self.fatal_errors and len(self.fatal_errors) < MAX_FATAL_ERRORS:
-            self.fatal_errors.append(text)
+        if text not in self.log.fatal_errors and len(self.log.fatal_errors) < MAX_FATAL_ERRORS:
+            self.log.fatal_errors.append(text)
 
     def _count_hit(self, line: str) -> bool:
         if found := _HIT.search(line):
-            self.hits[found[2].rstrip()] += int(found[1])
+            self.log.hits[found[2].rstrip()] += int(found[1])
             self._hits_due = max(self._hits_due - int(found[1]), 0)
             return True
         self._hits_patience -= 1
@@ -287,5 +285,5 @@ def _summary_frame(text: str) -> Frame:
 
 def parse_text(text: str) -> ParsedLog:
     parser = LogParser()
-    reports = list(parser.parse([text]))
-    return ParsedLog(reports, parser.fatal_errors, dict(parser.hits), parser.notes)
+    parser.log.reports += parser.parse([text])
+    return parser.log

@@ -1,6 +1,7 @@
 """Workflow commands that make GitHub show bugs on their source lines."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ci_toolkit.report.document import Document
 from ci_toolkit.report.formats import overview
@@ -18,7 +19,7 @@ _IN_PROPERTY = _IN_MESSAGE | {ord(":"): "%3A", ord(","): "%2C"}
 
 def annotations(document: Document) -> list[str]:
     notices = [_command("notice", note, title="ci-toolkit") for note in document.notes]
-    errors = (error for error, _ in zip(_errors(document), range(MAX_OF_EACH_LEVEL), strict=False))
+    errors = islice(_errors(document), MAX_OF_EACH_LEVEL)
     if document.verdict == "clean":
         level, title = "warning" if is_hollow(document) else "notice", verdict_words(document)
         notices.insert(0, _command(level, headline(document), title=f"ci-toolkit: {title}"))

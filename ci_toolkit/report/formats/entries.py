@@ -6,7 +6,6 @@ from itertools import groupby
 
 from ci_toolkit.findings.model import Bug, Finding
 from ci_toolkit.report.document import Document
-from ci_toolkit.report.formats.overview import finding_title
 from ci_toolkit.wording import counted
 
 
@@ -43,25 +42,11 @@ class Entry:
 
 def entries(document: Document, statuses: Collection[str] = ()) -> list[Entry]:
     """In the order of their most important findings. By default, of every status."""
-    bugs = {finding: bug for bug in document.bugs for finding in bug.findings}
-    grouped: dict[Bug, list[Finding]] = {}
-    for finding in document.findings:
-        grouped.setdefault(bugs.get(finding.id) or _by_itself(finding), []).append(finding)
-    every = (Entry(bug, tuple(findings)) for bug, findings in grouped.items())
+    findings = {finding.id: finding for finding in document.findings}
+    every = (Entry(bug, tuple(findings[one] for one in bug.findings)) for bug in document.bugs)
     return [entry for entry in every if not statuses or entry.bug.status in statuses]
 
 
 def by_owner(document: Document, status: str) -> list[tuple[str, list[Entry]]]:
     groups = groupby(entries(document, [status]), lambda entry: entry.heading)
     return [(heading, list(group)) for heading, group in groups]
-
-
-def _by_itself(finding: Finding) -> Bug:
-    """A report from before there were bugs has none."""
-    return Bug(
-        id=finding.id,
-        title=finding_title(finding),
-        owner=finding.owner,
-        findings=(finding.id,),
-        status=finding.status,
-    )
