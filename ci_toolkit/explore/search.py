@@ -90,7 +90,7 @@ def uses_raw_buffer(pair: Pair, answer: Answer) -> bool:
     return bool(answer.outcome.get("exported")) and pair.sharing == "argument"
 
 
-def _why_not_followed(report: Report, ruling: Ruling) -> str:
+def why_not_followed(report: Report, ruling: Ruling) -> str:
     """Nobody wrote these calls, so only a race or a crash that the project can fix is of use."""
     if ruling.standing == "set aside":
         return ruling.reason
@@ -212,7 +212,7 @@ class Search:
     def _races(self, pair: Pair, answer: Answer) -> list[Report]:
         """The reports to follow up. It counts the others."""
         is_raw = uses_raw_buffer(pair, answer)
-        reasons = [RAW_BUFFER if is_raw else _why_not_followed(*one) for one in answer.ruled]
+        reasons = [RAW_BUFFER if is_raw else why_not_followed(*one) for one in answer.ruled]
         self._tools.lab.set_aside.update(filter(None, reasons))
         return [one for (one, _), why in zip(answer.ruled, reasons, strict=True) if not why]
 

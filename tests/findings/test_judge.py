@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ci_toolkit import events
+from ci_toolkit.explore.search import why_not_followed
 from ci_toolkit.findings.judge import RULES, Judge
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.records import EnvironmentRecord, Library, NativeModule
@@ -140,6 +141,14 @@ def test_a_tests_report_and_an_explored_one_get_the_same_answer(tmp_path, case):
         assert progress.announced == (status == "new")
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_exploring_follows_up_what_the_judge_lets_stand_unless_it_is_cpythons(case):
+    text, status, owner = CASES[case]
+    (report,) = parse_text(text).reports
+    reason = why_not_followed(report, Judge([RECORD]).rule_on(report, Circumstances()))
+    assert bool(reason) == (status == "set aside" or owner == "cpython")
+
+
 def test_every_rule_decides_some_case():
     crash = f"ERROR: ThreadSanitizer: SEGV on unknown address\n{stack('PyObject_Hash shop@f')}"
     texts = [*(text for text, *_ in CASES.values()), crash, (LOGS / "mismatch.log").read_text()]
@@ -153,27 +162,27 @@ def test_a_mismatch_is_of_the_module_that_allocated(tmp_path):
     (tmp_path / "ci.log").write_text(ours + ours.replace("shop.", "zoo."))
     findings = build_report([tmp_path / "ci.log"]).findings
     assert [finding.owner for finding in findings] == ["shop", "zoo"]
-    assert not any("array_dealloc" in finding.functions for finding in findings)
+    assert not any("grid_dealloc" in finding.functions for finding in findings)
 
 
 def test_no_leak_is_the_runtimes_and_the_largest_is_shown():
     findings = build_report([LOGS / "leaks.log"]).findings
-    assert {one.owner: one.leaked_bytes for one in findings} == {"libc": 1024, "cpython": 500_002}
-    assert "500000 byte" in findings[-1].stacks[0].title
+    assert {one.owner: one.leaked_bytes for one in findings} == {"libc": 472, "cpython": 64_016}
+    assert "64000 byte" in findings[-1].stacks[0].title
 
 
 def test_a_title_claims_no_more_than_a_cut_off_log_shows():
     (bug,) = build_report([LOGS / "cut-off.log"]).bugs
-    assert (bug.title, bug.advice) == ("data race in `take_spare`", "")
+    assert (bug.title, bug.advice) == ("data race in `reuse_ticket`", "")
 
 
 def test_every_output_has_ubsans_own_words_and_its_values_change_no_id(tmp_path):
     text = (LOGS / "undefined.log").read_text()
-    (tmp_path / "ci.log").write_text(text + text.replace("1 by 31", "7 by 30"))
+    (tmp_path / "ci.log").write_text(text + text.replace("255 by 24", "7 by 30"))
     document = build_report([tmp_path / "ci.log"])
     assert [finding.count for finding in document.findings] == [2, 2]
     write_outputs(document, tmp_path / "out")
     for name in ("report.json", "report.html", "summary.md", "junit.xml", "report.sarif"):
         written = (tmp_path / "out" / name).read_text()
-        assert "left shift of 1 by 31 places" in written
+        assert "left shift of 255 by 24 places" in written
         assert "N places" not in written

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ci_toolkit.findings.identity import finding_id, functions
+from ci_toolkit.findings.identity import finding_id, functions, general_kind
 from ci_toolkit.records import RuleRecord
 from ci_toolkit.sanitizer.matching import matching_rule, rule_type
 from ci_toolkit.sanitizer.parser import parse_text
@@ -60,7 +60,7 @@ def described(log):
     parsed = parse_text(log)
     assert all(report.complete for report in parsed.reports), log
     assert not parsed.fatal_errors, log
-    return [(report.kind, *functions(report)) for report in parsed.reports]
+    return [(general_kind(one.tool, one.kind), *functions(one)) for one in parsed.reports]
 
 
 def ids(log):
