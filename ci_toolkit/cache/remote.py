@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ci_toolkit.cache.archives import pack, unpack
 from ci_toolkit.cache.entry import Entry, read_entry
 from ci_toolkit.cache.keys import file_digest
-from ci_toolkit.cache.transfer import NotThereError, Transfer, TransferError, in_transit, local_path
+from ci_toolkit.cache.transfer import Transfer, TransferError, in_transit, local_path
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.progress import Progress
 from ci_toolkit.redaction import CACHE_TOKEN_VARIABLE, without_credentials
@@ -98,12 +98,10 @@ class Remote:
         with in_transit(self._scratch) as file:
             try:
                 self._transfer.get(self._address(name), file, _MAX_SMALL_FILE)
-            except NotThereError:
-                return None
             except TransferError as error:
                 if error.status == HTTPStatus.FORBIDDEN:
                     self._count_as_miss()
-                else:
+                elif error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                     self._give_up(error)
                 return None
             self._doubts_refusals = False

@@ -1,6 +1,7 @@
 """Moves one file over HTTP or between folders, with progress and bounded retries."""
 
 import contextlib
+import itertools
 import shutil
 import tempfile
 import time
@@ -39,10 +40,6 @@ class TransferError(Exception):
         self.passing, self.status, self.retry_after = passing, status, retry_after
 
 
-class NotThereError(TransferError):
-    pass
-
-
 def local_path(address: str) -> Path | None:
     """The path that a `file:` address or a plain path names; None for any other address."""
     parts = urlsplit(address)
@@ -72,7 +69,7 @@ def _refusal(response: "requests.Response") -> TransferError:
     status = response.status_code
     reason = f"HTTP {status}"
     if status not in _PASSING_STATUSES:
-        return (NotThereError if status in (404, 410) else TransferError)(reason, status=status)
+        return TransferError(reason, status=status)
     try:
         seconds = urllib3.Retry().parse_retry_after(response.headers.get("Retry-After", "0"))
     except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
@@ -106,22 +103,21 @@ class Transfer:
         import requests
         import urllib3
 
-        attempt = 1
-        while True:
+        for attempt in itertools.count(1):
             try:
-                try:
-                    return action()
-                except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-                    if isinstance(error, requests.HTTPError) and error.response is not None:
-                        raise _refusal(error.response) from None
-                    passing = not isinstance(error, ValueError)  # such as a malformed address
-                    raise TransferError(_reason(error), passing=passing) from None
+                return action()
             except TransferError as error:
-                if not error.passing or attempt >= self.attempts:
-                    raise
-                self.on_retry(str(error))
-                _pause(max(error.retry_after, min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), 8)))
-            attempt += 1
+                fault = error
+            except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+                if isinstance(error, requests.HTTPError) and error.response is not None:
+                    fault = _refusal(error.response)
+                else:  # a ValueError is for such as a malformed address
+                    fault = TransferError(_reason(error), passing=not isinstance(error, ValueError))
+            if not fault.passing or attempt >= self.attempts:
+                break
+            self.on_retry(str(fault))
+            _pause(max(fault.retry_after, min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), 8)))
+        raise fault
 
     def _request(self, method: str, url: str, body: Path | None = None) -> "requests.Response":
         from ci_toolkit.cache.credentials import session_for
@@ -178,7 +174,7 @@ class Transfer:
         try:
             file = path.open("rb")
         except FileNotFoundError:
-            raise NotThereError("no such file") from None
+            raise TransferError("no such file", status=404) from None
         except OSError as error:
             raise TransferError(_reason(error)) from None
         with file:
