@@ -1,10 +1,15 @@
 """A log as people really have it gives the findings of a clean one."""
 
+import bz2
 import gzip
+import html
 import io
 import itertools
+import json
 import lzma
 import random
+import re
+import tarfile
 import textwrap
 import zipfile
 
@@ -47,6 +52,14 @@ def zipped(members):
     return packed.getvalue()
 
 
+def tarred(content):
+    packed, member = io.BytesIO(), tarfile.TarInfo("ci.log")
+    member.size = len(content)
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
 FORMS = {
     "github": each_line("test (1)\tRun tests\t2026-01-02T03:{1:02}:{2:02}.1234567Z {0}"),
     "compose": each_line("web-1  | {0}"),
@@ -66,6 +79,11 @@ FORMS = {
     "stray bytes": b"\xff\0\x81\n" + LOG.encode().replace(b"\n\n", b"\n\xc3\n"),
     "latin-1": LOG.replace("/src/", "/src/zoë/").encode("latin-1"),
     "other folder": LOG.replace("/src/", "/home/zoë/my src (2)/").encode(),
+    "folded": re.sub(r"(.{120})(?=.)", r"\1\n", LOG).encode(),
+    "web page": html.escape(LOG, quote=False).encode(),
+    "json string": json.dumps(LOG).encode(),
+    "bzip2": bz2.compress(LOG.encode(), 1),
+    "tar in a zip": zipped({"logs.tar.gz": gzip.compress(tarred(LOG.encode()))}),
     "gzip": gzip.compress(LOG.encode()),
     "xz": lzma.compress(LOG.encode()),
     "github's zip": zipped({"0_test.txt": LOG, "test/3_Run tests.txt": LOG}),
@@ -186,3 +204,8 @@ def test_a_damaged_archive_gives_what_it_holds_and_says_so():
     reports, problems = read(FORMS["gzip"][: len(FORMS["gzip"]) // 2])
     assert reports
     assert "cut off or damaged" in problems[0]
+
+
+def test_another_packer_is_named():
+    _, problems = read(b"\x28\xb5\x2f\xfd" + bytes(20))
+    assert problems == ["log is packed with zstd. Unpack it first."]
