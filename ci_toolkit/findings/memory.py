@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ci_toolkit.events import PythonStack, RacedPair
+from ci_toolkit.events import NativeCalls, PythonStack, RacedPair
 from ci_toolkit.findings import stacks
 from ci_toolkit.findings.identity import label
 from ci_toolkit.sanitizer.known_code import KNOWN_CODE, known
@@ -42,10 +42,14 @@ class Circumstances(NamedTuple):
 class Types:
     """The project's native types. An iterator or a hidden view counts as what it was made from."""
 
-    def __init__(self, calls: Iterable[str] = (), pairs: Iterable[RacedPair] = ()) -> None:
-        wholes = {name.rpartition(".")[0]: "" for name in calls}
+    def __init__(self, calls: Sequence[NativeCalls] = (), pairs: Iterable[RacedPair] = ()) -> None:
+        made = {name for one in calls for name in (*one.reached, *one.concurrent)}
+        every = made.union(*(one.not_concurrent for one in calls))
+        wholes = {name.rpartition(".")[0]: "" for name in sorted(every)}
+        self._met = {part for name in made for part in name.split(".")[-2:]}
         for shared in sorted({pair.shared for pair in pairs}, key=lambda one: (len(one), one)):
             wholes |= dict.fromkeys(shared, shared[-1]) if shared else {}
+            self._met.update(map(_short, shared))
         self._names = {name: whole or name for name, whole in wholes.items()}
         # An object knows its type by the module that defines it, which need not be the public one.
         short = Counter(map(_short, wholes))
@@ -53,6 +57,11 @@ class Types:
 
     def find(self, name: str) -> str:
         return self._names.get(name) or self._names.get(_short(name), "")
+
+    def holding(self, holder: str) -> str:
+        """Nothing for a type that no call was made on, such as the nodes inside a tree."""
+        name = self.find(holder) or (holder if "." in holder else "")
+        return name if _short(holder) in self._met else ""
 
 
 def _short(name: str) -> str:
@@ -118,7 +127,7 @@ def memory_of(report: Report, seen: Circumstances, types: Types) -> Memory:
         return Memory(NEIGHBOUR)
     if (pair and pair.changes_container) or any(_is_pythons_change(one, seen) for one in accesses):
         return Memory(CONTAINER)
-    if holder := types.find(report.holder):
+    if holder := types.holding(report.holder):
         return Memory(OBJECT, holder)
     # If a race shows with no object in common, it is on none of the calls' own.
     is_apart = pair is not None and pair.sharing == "nothing"
@@ -172,6 +181,8 @@ def _entry(stack: Stack, seen: Circumstances) -> Entry:
 
 def _is_pythons_change(stack: Stack, seen: Circumstances) -> bool:
     """Whether Python code made the access, in a list or the like."""
-    files = (frame.file for frame in stacks.above_python(stack))
-    is_in_container = any(map(known("cpython", "container-files").search, files))
-    return is_in_container and not _entry(stack, seen).name
+    frames = stacks.above_python(stack)
+    is_in_container = any(known("cpython", "container-files").search(one.file) for one in frames)
+    # A new list is nobody else's yet. It has merely got the memory of something that was freed.
+    is_new = stacks.passes_through(frames, known("cpython", "creating"))
+    return is_in_container and not is_new and not _entry(stack, seen).name

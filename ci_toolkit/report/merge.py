@@ -169,8 +169,8 @@ def _without_copies(runs: Sequence[Run]) -> list[Run]:
 
 
 def _types(runs: Sequence[Run]) -> Types:
-    calls = (name for run in runs for name in (*run.calls.concurrent, *run.calls.not_concurrent))
-    return Types(calls, (log.pair for run in runs for log in run.logs.values() if log.pair))
+    pairs = (log.pair for run in runs for log in run.logs.values() if log.pair)
+    return Types([run.calls for run in runs], pairs)
 
 
 def _progress(run: Run) -> tuple[bool, bool]:
