@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Outcome = Literal["passed", "failed", "skipped", "xfailed", "crashed", "timeout", "not-run"]
 Fails = Literal["anyway", "beside-others", "under-the-sanitizer"]
+FailsInThreads = Literal["beside-its-copies"]  # under --threads, and passes in one thread
 # Stands where a test's id would, for a failure that belongs to no test.
 SESSION_ID = "(session)"
 EXPLORED_PREFIX = "explore::"  # of the ids of the cases that exploring adds
@@ -33,13 +34,30 @@ class Checked(Record):
     detail: str = ""
 
 
+class CollectedSoFar(Record):
+    """More of this shard's tests, which start while collection goes on."""
+
+    event: Literal["collected-so-far"] = "collected-so-far"
+    tests: tuple[str, ...]
+
+
+class CollectedFile(Record):
+    selected: int  # in all shards together
+    digest: str  # of their ids
+    deselected: dict[str, int] = {}  # by reason
+
+
 class Collected(Record):
+    """Collection has ended. With `all_files`, this shard read only those under `files`."""
+
     event: Literal["collected"] = "collected"
     tests: tuple[str, ...]  # this shard's; one that never finishes is `not-run`
-    selected: int  # in all shards together
-    selection_digest: str  # of the ids in all shards together
+    selected: int  # for any shard, from the files that this one read
+    selection_digest: str  # of the ids in all shards together, or else of `all_files`
     partition_digest: str = ""  # of what else decides the split, such as the durations
     deselected: dict[str, int] = {}  # by reason
+    all_files: tuple[str, ...] = ()
+    files: dict[str, CollectedFile] = {}
 
 
 class TestFinished(Record):
@@ -60,7 +78,7 @@ class TestFinished(Record):
     threaded: bool = False  # a second thread ran
     called: bool = True  # False if its body never ran, as under xfail(run=False)
     single_threaded_reason: str = ""  # why --threads did not apply
-    passes_alone: bool = False  # failed under --threads, and passed in one thread
+    passes_alone: bool = False  # as `Triaged` says with `beside-its-copies`; only read
 
 
 class Triaged(Record):
@@ -68,7 +86,7 @@ class Triaged(Record):
 
     event: Literal["triaged"] = "triaged"
     id: str
-    fails: Fails
+    fails: Fails | FailsInThreads
 
 
 class InfrastructureRetry(Record):
@@ -215,6 +233,7 @@ class Finished(Record):
 
 Event = Annotated[
     Checked
+    | CollectedSoFar
     | Collected
     | TestFinished
     | Triaged

@@ -105,11 +105,15 @@ class BytecodeCache:
         self._helper_command = command
         return True
 
+    def processes(self) -> set[int]:
+        return {self._helper.pid} if self._helper else set()
+
     def stop_helper(self) -> None:
         """Before any test: a test must not find a child process that it did not start."""
         self._helper_command = None
         if self._helper:
-            self._helper.kill()
+            if self._pid == os.getpid():  # a fork only closes its pipes
+                self._helper.kill()
             with contextlib.suppress(OSError), self._helper:
                 self._helper = None
 

@@ -1,9 +1,11 @@
 """The agent's end of its line to the host."""
 
 import _socket
+import functools
+import operator
 import os
 import traceback
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .messages import Event, Exit, Failure, M, decode, encode
 
@@ -13,7 +15,7 @@ _read, _write = os.read, os.write  # bound now, because tests may replace them
 
 
 class Channel:
-    """Two pipes, since tests may look at their process's sockets. Only the collector, which gets
+    """Two pipes, since tests may look at their process's sockets. Only a collector, which gets
     descriptors with its orders and runs no test, has one socket for both.
     """
 
@@ -27,7 +29,7 @@ class Channel:
         self.descriptors: list[int] = []  # those that came with orders, oldest first
 
     def leave_to_parent(self) -> None:
-        """In a fork of the collector."""
+        """In a fork of a collector."""
         assert self._socket
         for descriptor in (self._socket.detach(), *self.descriptors):
             os.close(descriptor)
@@ -58,6 +60,9 @@ class Channel:
 
     def receive_or_exit(self, kind: type[M]) -> M | Exit:
         return self._receive(kind | Exit)  # type: ignore[return-value]
+
+    def receive_any(self, *kinds: Any) -> Any:
+        return self._receive(functools.reduce(operator.or_, kinds))
 
     def _read(self) -> bytes:
         if not self._socket:

@@ -1,16 +1,17 @@
-"""Forks workers from the process that collected the tests."""
+"""Forks a process that collects tests: into the parts of a suite, and those into workers."""
 
 import contextlib
 import fcntl
 import os
 import signal
 import warnings
+from collections.abc import Callable
 from time import sleep
 
 from . import procfs
 from .channel import host
-from .messages import Fork, Place
-from .runtime import Runtime, plant_race
+from .messages import Exit, Fork, Place
+from .runtime import Runtime, join_finished_threads, native, plant_race
 from .temporary_files import TemporaryFiles
 
 
@@ -47,10 +48,23 @@ def _fork_orphan(name: str) -> bool:
 
 
 class Forker:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, own_processes: Callable[[], set[int]]) -> None:
+        self._runtime, self._own_processes = runtime, own_processes
         self._own_files = set(procfs.open_files().values())
         self._made = TemporaryFiles()
+        self._threads_if_alone = 1  # the runtime starts its own anew in each fork
+        self._has_inherited_processes = False
+        self._anchor = 0
+
+    def was_always_alone(self) -> bool:
+        """No thread has been started, and nothing was reported, here or before a fork."""
+        is_alone = native.threads_started() == self._threads_if_alone
+        return is_alone and not self._runtime.has_symbolized()
+
+    def has_processes(self) -> bool:
+        """Whether the imports have left one running."""
+        children = procfs.children() - self._own_processes()
+        return self._has_inherited_processes or bool(children - procfs.symbolizers(children))
 
     def _project_files(self) -> dict[int, str]:
         """What the project's imports have left open."""
@@ -74,41 +88,64 @@ class Forker:
                 return f"importing the tests left {os.path.basename(target)} open for writing"
         return made and f"importing the tests made {made}, which forks would share"
 
-    def serve(self) -> Place | None:
-        """Returns in each new worker with its place, and here with None when all is done."""
-        read_positions = {
+    def _read_positions(self) -> dict[int, int]:
+        return {
             descriptor: os.lseek(descriptor, 0, os.SEEK_CUR)
             for descriptor in self._project_files()
             if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
             and os.path.isfile(f"/proc/self/fd/{descriptor}")
         }
+
+    def fork(self, order: Fork) -> bool:
+        """In the middle of collecting. True in the new process, which goes on with that."""
+        join_finished_threads()
+        was_alone, has_processes = self.was_always_alone(), self.has_processes()
+        if not self._fork(order, self._read_positions()):
+            return False
+        self._has_inherited_processes = has_processes
+        self._threads_if_alone = native.threads_started() if was_alone else -1
+        if was_alone:
+            native.resume_skipping(True)
+        return True
+
+    def serve(self) -> Place | Exit:
+        """Returns in each new worker with its place, and here with the order to exit."""
+        read_positions = self._read_positions()
         while (order := host.receive_or_exit(Fork))["do"] == "fork":
-            pipes, host.descriptors = host.descriptors[:3], host.descriptors[3:]
-            if _fork_orphan(order["name"]):
-                return self._become_worker(order, pipes, read_positions)
+            if self._fork(order, read_positions):
+                if order["place"]:
+                    return order["place"]
+                plant_race()
+                os._exit(0)
+        return order
+
+    def _fork(self, order: Fork, read_positions: dict[int, int]) -> bool:
+        pipes, host.descriptors = host.descriptors[:3], host.descriptors[3:]
+        if not _fork_orphan(order["name"]):
             for pipe in pipes:
                 os.close(pipe)
-        return None
-
-    def _become_worker(
-        self, order: Fork, pipes: list[int], read_positions: dict[int, int]
-    ) -> Place:
+            return False
         os.setsid()
         orders, events, output = pipes
         host.leave_to_parent()
+        if order["role"] == "part":  # both are one socket
+            os.close(events)
+            events = orders
         host.connect(orders, events)
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
         # Kept open: children that lost TSAN_OPTIONS find their worker by it.
-        os.open(order["anchor"], os.O_RDONLY)
+        if self._anchor:
+            os.close(self._anchor)
+        self._anchor = os.open(order["anchor"], os.O_RDONLY)
         self._runtime.enter(order["folder"])
+        self._own_files.update(
+            os.readlink(f"/proc/self/fd/{descriptor}") for descriptor in (orders, 1, self._anchor)
+        )
         for descriptor, position in read_positions.items():
             own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
             os.lseek(own, position, os.SEEK_SET)
             os.dup2(own, descriptor, inheritable=os.get_inheritable(descriptor))
             os.close(own)
-        if order["place"] is None:
-            plant_race()
-            os._exit(0)
-        return order["place"]
+        return True

@@ -152,5 +152,6 @@ WARN_UNIMPORTED = Name(COVERAGE, "coverage._warn_unimported_source")
 
 DEFAULT_TIMEOUT = Name(Package("pytest-timeout", "2"), "config._env_timeout")
 TEST_SETTINGS = Name(Package("hypothesis", "6"), "test._hypothesis_internal_use_settings")
+SNAPSHOT_MERGER = Name(Package("syrupy", "4 to 8"), "syrupy:DeferXDist")
 _RERUNS = Package("pytest-rerunfailures", "up to 16")
 SERVES_XDIST = Name(_RERUNS, "pytest_rerunfailures:HAS_PYTEST_HANDLECRASHITEM", since=(10, 2))

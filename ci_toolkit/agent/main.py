@@ -31,7 +31,11 @@ if TYPE_CHECKING:
     from .explore.learning import Learner
 
 # The module whose `run(agent, task)` serves each kind of task.
-_MODULES = {"pytest": "pytest_suite", "absltest": "unittest_suite", "regrtest": "unittest_suite"}
+_MODULES = {
+    "pytest": "pytest_suite.driver",
+    "absltest": "unittest_suite",
+    "regrtest": "unittest_suite",
+}
 
 
 class Agent:

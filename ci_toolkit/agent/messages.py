@@ -4,6 +4,8 @@ Both ends import this module. Its types are TypedDicts, since making dataclasses
 sanitizer. docs/architecture.md shows the order in which they are sent.
 """
 
+import functools
+from collections.abc import Callable
 from json import JSONDecoder, JSONEncoder
 from typing import Any, Literal, NotRequired, TypedDict, TypeGuard, TypeVar, get_args, get_origin
 
@@ -32,9 +34,12 @@ class _SuiteTask(TypedDict):
 
 class PytestTask(_SuiteTask):
     kind: Literal["pytest"]
-    place: Place | None  # None for the collector
-    files: list[str] | None  # the only ones to import
+    place: Place | None  # None for a collector
+    is_first: bool  # no other process has used the temporary folder or measured coverage yet
+    files: list[str] | None  # the only ones to import; with None, a collector asks of each
     fatal_files: list[str]  # importing one has ended an earlier process
+    only: list[str] | None  # the tests that are not to be deselected
+    handover_folder: str  # for what workers leave to the process that ends the session
     threads: int
 
 
@@ -92,12 +97,21 @@ class Start(TypedDict):
     learning: Learning | None
 
 
+ForkRole = Literal["worker", "canary", "part", "list"]
+
+
 class Fork(TypedDict):
     do: Literal["fork"]  # three pipes come with it: for orders, for events and for output
     name: str
     folder: str
     anchor: str
-    place: Place | None  # None for a canary
+    role: ForkRole
+    place: Place | None  # of a worker
+
+
+class Answer(TypedDict):
+    do: Literal["answer"]  # to `import?`
+    imports: bool
 
 
 class Run(TypedDict):
@@ -116,6 +130,8 @@ class Continue(TypedDict):
 class Exit(TypedDict):
     do: Literal["exit"]  # comes twice to a worker: to end its session, and then its process
     finalize: bool
+    # Whether it ran every test or some of them, or else ends the session for all workers.
+    role: NotRequired[Literal["sole", "worker", "controller"]]
 
 
 # `alone` and `repeated` make the calls of `turns` and `overlap` in one thread.
@@ -142,7 +158,7 @@ class Batch(TypedDict):
     penalties: dict[str, int]  # of suspects, so far
 
 
-Order = Start | Fork | Run | Continue | Exit | Batch
+Order = Start | Fork | Answer | Run | Continue | Exit | Batch
 
 # Events, from an agent or a subreaper to the host.
 
@@ -168,6 +184,18 @@ class Checked(TypedDict):
 class Collecting(TypedDict):
     event: Literal["collecting"]
     file: str  # empty after the last
+
+
+class AskImport(TypedDict):
+    event: Literal["import?"]
+    file: str
+    may_divide: bool  # the options let other processes import other files
+
+
+class Listed(TypedDict):
+    event: Literal["listed"]
+    sizes: dict[str, int]  # of all the suite's files, in bytes and in pytest's order
+    obstacle: str  # why one process must import them all, if it must
 
 
 class CaseFields(TypedDict):
@@ -206,13 +234,14 @@ class Search(TypedDict):
 
 
 class PytestCollected(Collected):
-    deselected: dict[str, int]
+    uncollected: dict[str, Failure]  # by file, folder or class
+    deselected: dict[str, dict[str, int]]  # by file, and then by reason
     maxfail: int
     idle_option: str  # one with which pytest calls no test
     hazard: str  # of forking
     was_alone: bool  # no thread has been started, and nothing was reported
-    judging_hook: str
-    like_xdist: bool
+    own_session_hook: str  # one that a forked worker could not run
+    controller_judges: bool  # hooks expect to get their say where no test ran
     temporary_folder: str
     search: Search
 
@@ -254,7 +283,8 @@ class Finished(TypedDict):
 
 
 class Failed(Failure):
-    event: Literal["teardown-failed", "session-failed", "gave-up"]
+    # `objected`: a hook failed the session, which it might not do if it saw all tests.
+    event: Literal["teardown-failed", "session-failed", "objected", "gave-up"]
 
 
 class Summary(TypedDict):
@@ -332,7 +362,9 @@ class Tried(TypedDict):
     outcomes: dict[str, Outcome]  # by the trial's place in its batch
 
 
-_Starting = Spawned | Checked | Collecting | Collected | PytestCollected | Ready
+_Starting = (
+    Spawned | Checked | Collecting | AskImport | Listed | Collected | PytestCollected | Ready
+)
 _Testing = Taken | Prepared | AskNext | Finished
 Event = _Testing | _Starting | Failed | Summary | Ended | LeftRunning | Reaped | Surveyed | Tried
 
@@ -345,28 +377,42 @@ def encode(message: Order | Event) -> bytes:
     return _encode(message).encode() + b"\n"
 
 
-def decode(line: bytes, expected: object) -> Any:
+def decode(line: bytes, expected: Any) -> Any:
     """The message, or None unless it is exactly of the `expected` type or union."""
     try:
         message = _decode(line.decode())
     except (ValueError, RecursionError):
         return None
-    return message if _fits(message, expected) else None
+    return message if _test_for(expected)(message) else None
 
 
 def is_a(message: object, kind: type[M]) -> TypeGuard[M]:
-    return _fits(message, kind)
+    return _test_for(kind)(message)  # type: ignore[arg-type]
 
 
-def _fits(value: Any, hint: Any) -> bool:
-    if hint in (str, int, bool, float, type(None)):
-        return type(value) is hint or (hint is float and type(value) is int)
+@functools.cache
+def _test_for(hint: Any) -> Callable[[Any], bool]:
+    """Made once for each type, since several messages pass for every test."""
+    if hint is float:
+        return lambda value: type(value) in (int, float)
+    if hint in (str, int, bool, type(None)):
+        return lambda value: type(value) is hint
     origin, members = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return lambda value: value in members
+    if origin is NotRequired:
+        return _test_for(members[0])
     if origin is None:  # a TypedDict
-        fields = hint.__annotations__
-        is_whole = type(value) is dict and hint.__required_keys__ <= value.keys() <= fields.keys()
-        return is_whole and all(_fits(item, fields[name]) for name, item in value.items())
-    if origin in (list, dict):
-        items = value.values() if type(value) is dict else value
-        return type(value) is origin and all(_fits(item, members[-1]) for item in items)
-    return value in members if origin is Literal else any(_fits(value, one) for one in members)
+        required = hint.__required_keys__
+        fields = {name: _test_for(field) for name, field in hint.__annotations__.items()}
+        return lambda value: (
+            type(value) is dict
+            and required <= value.keys() <= fields.keys()
+            and all(fields[name](item) for name, item in value.items())
+        )
+    tests = [_test_for(member) for member in members]
+    if origin is list:
+        return lambda value: type(value) is list and all(map(tests[0], value))
+    if origin is dict:
+        return lambda value: type(value) is dict and all(map(tests[1], value.values()))
+    return lambda value: any(test(value) for test in tests)

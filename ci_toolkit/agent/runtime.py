@@ -51,10 +51,6 @@ class Runtime:
         """True after any race, even a suppressed one: rules are matched against symbols."""
         return self._parent_symbolized or bool(procfs.symbolizers(procfs.children()))
 
-    def was_always_alone(self) -> bool:
-        """The one thread that was counted is the runtime's own. Without the count, it is 0."""
-        return native.threads_started() == 1 and not self.has_symbolized()
-
     def _before_fork(self) -> None:
         self._inherited_pipes = procfs.symbolizer_pipes()
 

@@ -18,6 +18,7 @@ class TemporaryFiles:
     def __init__(self) -> None:
         self._paths: list[str] = []
         self._originals = {name: getattr(tempfile, name) for name in _MAKERS}
+        self._pid = os.getpid()  # a fork judges what its parent imported
         self._there_before = self._named_for_process()
         for name, make in self._originals.items():
             setattr(tempfile, name, self._noting(name, make))
@@ -33,9 +34,8 @@ class TemporaryFiles:
 
         return noted
 
-    @staticmethod
-    def _named_for_process() -> set[str]:
-        has_number = re.compile(rf"(?<![0-9a-z]){os.getpid()}(?![0-9a-z])").search
+    def _named_for_process(self) -> set[str]:
+        has_number = re.compile(rf"(?<![0-9a-z]){self._pid}(?![0-9a-z])").search
         found: set[str] = set()
         # Not gettempdir(), which would fix its answer before the project has had its say.
         for folder in (os.curdir, os.environ.get("TMPDIR", "/tmp")):

@@ -29,6 +29,7 @@ from ci_toolkit.run.recorder import Recorder, RunObserver
 from ci_toolkit.run.request import request_for
 from ci_toolkit.run.sanitizing import sanitizing_for
 from ci_toolkit.run.session import run_session
+from ci_toolkit.run.walltime import Deadlines
 from ci_toolkit.runfolder import RunRecord, RunWriter
 from ci_toolkit.spec.model import Spec
 
@@ -154,9 +155,9 @@ class Run:
                 recorder.note(note)
             for problem in environment.problems:
                 recorder.problem(problem)
-            end = self._deadline or math.inf
+            ends = Deadlines.until(self._deadline or math.inf, spec)
             context = Context(
-                environment, workspace, spec, inputs, sanitizing, recorder, Path(temporary), end
+                environment, workspace, spec, inputs, sanitizing, recorder, Path(temporary), ends
             )
             interrupted = run_session(context, while_collecting=get_ready_to_save)
             shutil.rmtree(writer.logs / LIVE_FOLDER, ignore_errors=True)

@@ -129,9 +129,20 @@ def _uncovered_selection(runs: Sequence[Run]) -> Iterator[str]:
     shares = Counter(test for collected in collections for test in set(collected.tests))
     if twice := sorted(test for test, count in shares.items() if count > 1):
         yield f"More than one shard ran {listed(twice)}."
-    held = sum(len(collected.tests) for collected in collections)
-    if collections and held < collections[0].selected:
-        yield f"The shards hold {held:,} of the {collections[0].selected:,} selected tests."
+    if not collections:
+        return
+    selected = collections[0].selected
+    if all_files := collections[0].all_files:
+        versions: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)
+        for name, file in (item for collected in collections for item in collected.files.items()):
+            versions[name].add((file.selected, file.digest))
+        if missing := [name for name in all_files if name not in versions]:
+            yield f"No shard collected {listed(missing)}."
+        if differing := [name for name, seen in versions.items() if len(seen) > 1]:
+            yield f"The shards found different tests in {listed(differing)}."
+        selected = sum(max(seen)[0] for seen in versions.values())
+    if (held := sum(len(collected.tests) for collected in collections)) < selected:
+        yield f"The shards hold {held:,} of the {selected:,} selected tests."
 
 
 def _test_problems(
@@ -146,7 +157,7 @@ def _test_problems(
         if not any(test.is_failure for test in tests):
             yield f"No test's body ran ({len(tests):,} selected), so nothing was checked."
     elif not tests and not explained:
-        selected = any(run.collected and run.collected.selected for run in runs)
+        selected = any(one.selected or one.all_files for run in runs if (one := run.collected))
         if not (own_slice and selected and runs[0].record.shards > 1):
             yield "No test ran: the selection is empty."
 

@@ -133,6 +133,7 @@ def build_report(
         suppressions=_rule_hits(runs, found.hits),
         set_aside=tuple(SetAside(reason=r, count=n) for r, n in sorted(found.set_aside.items())),
         hits_complete=all(run.hits_complete for run in runs),
+        deselected=_deselected(runs),
         skipped=_skip_reasons(tests),
         infrastructure_retries=tuple(
             Retry(cause=redact(retry.cause), test=retry.test) for r in runs for retry in r.retries
@@ -188,7 +189,6 @@ def _setup(run: Run) -> dict[str, Any]:
         "tests_digest": record.tests_digest,
         "repository_path": record.repository_path,
         "lock": run.lock(),
-        "deselected": run.collected.deselected if run.collected else {},
     }
 
 
@@ -281,7 +281,9 @@ def _notes(runs: Sequence[Run], tests: Sequence[TestResult], own_slice: bool) ->
         yield from run.notes
     if _is_single_threaded(runs, tests):
         where = " of this shard" if own_slice and runs[0].record.shards > 1 else ""
-        advice = " Try --explore or --threads 4." if runs[0].record.request.threads == 1 else ""
+        request = runs[0].record.request
+        options = ["--explore"] * (not request.explore) + ["--threads 4"] * (request.threads == 1)
+        advice = f" Try {' or '.join(options)}." if options else ""
         yield f"No test{where} ran a second thread, so no data race could show.{advice}"
 
 
@@ -312,7 +314,7 @@ def _summarise(run: Run, usual: Run, found: FindingSet) -> ShardSummary:
         shards=run.record.shards,
         started=run.record.started,
         seconds=run.finished.seconds if run.finished else None,
-        tests=len(run.collected.tests) if run.collected else 0,
+        tests=len(run.tests),
         own_settings=own_settings(run, usual, found.shown_by[run.record.id]),
     )
 
@@ -335,6 +337,13 @@ def _rule_hits(runs: Sequence[Run], hits: Counter[str]) -> tuple[RuleHits, ...]:
     for text, count in sorted(hits.items()):
         rules.setdefault(text, RuleHits(rule=text, hits=count))
     return tuple(rules.values())
+
+
+def _deselected(runs: Sequence[Run]) -> dict[str, int]:
+    collections = [run.collected for run in runs if run.collected]
+    if files := {name: file for one in collections for name, file in one.files.items()}:
+        return dict(sum((Counter(file.deselected) for file in files.values()), Counter[str]()))
+    return collections[0].deselected if collections else {}
 
 
 def _skip_reasons(tests: Sequence[TestResult]) -> dict[str, int]:

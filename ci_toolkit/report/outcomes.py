@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from ci_toolkit.events import EXPLORED_PREFIX, Fails, Outcome, TestFinished
+from ci_toolkit.events import EXPLORED_PREFIX, Fails, FailsInThreads, Outcome, TestFinished
 from ci_toolkit.findings.model import Finding
 from ci_toolkit.redaction import redact, secret_values
 from ci_toolkit.report.document import TestResult
@@ -30,7 +30,7 @@ def merge_tests(runs: Sequence[Run], findings: Sequence[Finding]) -> list[TestRe
     """In the order of their ids, so that it does not matter how they were sharded."""
     rounds: defaultdict[str, dict[tuple[int, int], list[TestFinished]]] = defaultdict(dict)
     for index, run in enumerate(runs):
-        for test in run.collected.tests if run.collected else ():
+        for test in run.tests:
             rounds.setdefault(test, {})
         for attempt in run.attempts:
             rounds[attempt.id].setdefault((index, attempt.round), []).append(attempt)
@@ -59,7 +59,7 @@ def _result(
     findings: Sequence[Finding],
     repeat: int,
     secrets: list[str],
-    fails: Fails | None,
+    fails: Fails | FailsInThreads | None,
 ) -> TestResult:
     ids = tuple(sorted(finding.id for finding in findings))
     if not rounds:
@@ -92,7 +92,7 @@ def _result(
         detail=redact(shown.detail, secrets) if explained else "",
         output=redact(shown.output, secrets) if explained else "",
         single_threaded_reason=worst.single_threaded_reason,
-        passes_alone=worst.passes_alone and not new,
-        fails=fails,
+        passes_alone=fails == "beside-its-copies" and worst.outcome == "failed" and not new,
+        fails=None if fails == "beside-its-copies" else fails,
         only_findings=only_findings,
     )

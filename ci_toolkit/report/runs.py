@@ -20,11 +20,14 @@ class Run:
     record: RunRecord
     checks: list[events.Checked] = field(default_factory=list)
     collected: events.Collected | None = None
+    tests: list[str] = field(default_factory=list)  # this shard's, as far as they were collected
     explored: events.Exploration | None = None
     calls: events.NativeCalls = field(default_factory=events.NativeCalls)
     finished: events.Finished | None = None
     attempts: list[events.TestFinished] = field(default_factory=list)
-    triaged: dict[str, events.Fails] = field(default_factory=dict)  # by test
+    triaged: dict[str, events.Fails | events.FailsInThreads] = field(
+        default_factory=dict
+    )  # by test
     retries: list[events.InfrastructureRetry] = field(default_factory=list)
     logs: dict[str, events.SanitizerLog] = field(default_factory=dict)  # by path
     sources: list[events.SourceLines] = field(default_factory=list)
@@ -90,12 +93,16 @@ def _apply(run: Run, event: events.Event) -> None:
     match event:
         case events.TestFinished():
             run.attempts.append(event)
+            if event.passes_alone:
+                run.triaged[event.id] = "beside-its-copies"
         case events.Triaged():
             run.triaged[event.id] = event.fails
         case events.Checked():
             run.checks.append(event)
+        case events.CollectedSoFar():
+            run.tests += event.tests
         case events.Collected():
-            run.collected = event
+            run.collected, run.tests = event, list(event.tests)
         case events.InfrastructureRetry():
             run.retries.append(event)
         case events.SanitizerLog():

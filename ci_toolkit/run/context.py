@@ -2,7 +2,6 @@
 
 import fnmatch
 import itertools
-import math
 import os
 import uuid
 from collections.abc import Mapping
@@ -20,6 +19,7 @@ from ci_toolkit.run.python_stacks import PythonStacks
 from ci_toolkit.run.recorder import Recorder
 from ci_toolkit.run.sanitizing import Sanitizing
 from ci_toolkit.run.variables import inherited_variables
+from ci_toolkit.run.walltime import Deadlines
 from ci_toolkit.sanitizer import options as tsan
 from ci_toolkit.sanitizer.suppressions import render_rules
 from ci_toolkit.spec.model import Spec
@@ -42,7 +42,7 @@ class Context:
     sanitizing: Sanitizing
     recorder: Recorder
     temporary: Path
-    deadline: float = math.inf  # of --walltime, on the monotonic clock
+    deadlines: Deadlines
 
     def __post_init__(self) -> None:
         temporary, logs = self.temporary, self.recorder.logs

@@ -30,7 +30,7 @@ from ci_toolkit.wording import counted
 REPEATING_PART = 0.5  # of what --walltime leaves, at most
 SURVEY_PART = 0.5  # of the budget, at most
 CHECKING_SECONDS = 30.0  # beyond it, for the reproducers of the last findings
-_WALLTIME_RESERVE = 10.0
+_RESERVE_SECONDS, _RESERVE_PART = 10.0, 0.2  # of --walltime, for trials that are under way
 _RULE = "==================\n"
 
 
@@ -53,7 +53,9 @@ class _Repeating:
 class Exploring:
     def __init__(self, context: Context, suite: Suite) -> None:
         self._context, self._suite, self._recorder = context, suite, context.recorder
-        self._latest = context.deadline - _WALLTIME_RESERVE
+        left = context.deadlines.run - time.monotonic()
+        self._reserve = min(_RESERVE_SECONDS, left * _RESERVE_PART)
+        self._latest = context.deadlines.run - self._reserve
         self._code = suite.agents.code
         self._clock, self._began, self._end = Clock(), 0.0, 0.0
         self._labs = contextlib.ExitStack()
@@ -94,7 +96,9 @@ class Exploring:
             self._began = time.monotonic()
             self._end = min(self._began + options.explore_time, self._latest)
             self._clock.end = self._began + (self._end - self._began) * SURVEY_PART
-            self._clock.end_of_checks = min(self._end + CHECKING_SECONDS, self._latest + 5)
+            self._clock.end_of_checks = min(
+                self._end + CHECKING_SECONDS, self._latest + self._reserve / 2
+            )
             calls, limits = context.native_calls, context.environment.recipe.explore
             calls.add(found["operations"], found["names"])
             catalog = calls.catalog(limits.skip, limits.not_shared)

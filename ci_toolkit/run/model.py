@@ -28,7 +28,7 @@ class Job:
     alone: bool = False  # gets a new worker, which then takes nothing else
     attempt: int = 1
     faults: int = 0  # of the infrastructure, so far
-    in_one_thread: bool = False  # shows whether a test that failed under --threads passes alone
+    in_one_thread: bool = False  # even under --threads
 
     @property
     def name(self) -> str:
@@ -54,10 +54,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Inventory:
-    """What collection found."""
+    """What collection found, in some or all of a suite's files."""
 
     cases: list[Case]
-    deselected: dict[str, int] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)  # that were read, even if they hold no test
+    deselected: dict[str, dict[str, int]] = field(default_factory=dict)  # by file, then by reason
     max_failures: int = 0  # the project's -x or --maxfail
     worker_memory: int = 0  # bytes that a process held once it had imported the tests
 
@@ -68,6 +69,12 @@ class RunStopped(Exception):
 
     message: str
     detail: str = ""
+
+
+class TestsStopped(RunStopped):
+    """The remaining tests are not run, but exploring still is."""
+
+    __test__ = False  # not a class of tests, whatever pytest makes of the name
 
 
 @dataclass(eq=False)

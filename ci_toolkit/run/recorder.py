@@ -97,6 +97,8 @@ class Recorder:
         self._log_count = 0
         self._estimates = Estimates({}, ())
         self._done = self._total = 0
+        self._expected: list[str] = []
+        self._knows_all = False
         self._pairs: Tally | None = None
         self._work_done = self._work = self._began = 0.0
 
@@ -146,9 +148,11 @@ class Recorder:
                 )
             )
 
-    def note(self, message: str) -> None:
-        if self._is_new(message):
+    def note(self, message: str) -> bool:
+        """False if that has been said before."""
+        if is_new := self._is_new(message):
             self.emit(events.Note(message=self._clean(message)))
+        return is_new
 
     def check(self, name: Literal["gil", "canary"], passed: bool, detail: str = "") -> None:
         self.emit(events.Checked(check=name, passed=passed, detail=self._clean(detail)))
@@ -214,11 +218,16 @@ class Recorder:
         )
         return stack.model_copy(update={"frames": tuple(frames)})
 
-    def expect(self, cases: Sequence[Case], estimates: Estimates, rounds: int) -> None:
-        self._estimates = estimates
-        self._total = len(cases) * rounds
-        self._work = sum(estimates[case.id] for case in cases) * rounds
-        self._began = time.monotonic()
+    def expect(
+        self, cases: Sequence[Case], estimates: Estimates, rounds: int, *, is_all: bool
+    ) -> None:
+        """These tests too will run. `is_all`: collection has ended."""
+        self._estimates, self._knows_all = estimates, is_all
+        self._total += len(cases) * rounds
+        self._expected += (case.id for case in cases)
+        # From the start, since the estimate for an unknown test moves as more are collected.
+        self._work = sum(estimates[test] for test in self._expected) * rounds
+        self._began = self._began or time.monotonic()
         self._advance()
 
     def result(
@@ -230,7 +239,6 @@ class Recorder:
         worker: str = "",
         attempt: int = 1,
         final: bool = True,
-        passes_alone: bool = False,
     ) -> None:
         event = events.TestFinished(
             id=self.public_id(case.id),
@@ -245,7 +253,6 @@ class Recorder:
             threaded=result.threaded,
             called=result.called,
             single_threaded_reason=self._line(case.single_threaded_reason),
-            passes_alone=passes_alone,
         )
         self.emit(event)
         self.cut_short |= final and result.outcome in ("crashed", "timeout", "not-run")
@@ -291,7 +298,7 @@ class Recorder:
         if self._pairs:
             self.observer.advance(replace(self._pairs, findings=len(self._findings)))
             return
-        tally = Tally(
-            self._done, self._total, self.failures, len(self._findings), self.seconds_left
+        left = self.seconds_left if self._knows_all else None
+        self.observer.advance(
+            Tally(self._done, self._total, self.failures, len(self._findings), left)
         )
-        self.observer.advance(tally)

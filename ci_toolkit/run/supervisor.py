@@ -3,13 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from ci_toolkit.run import triage
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.model import Case, Job, Result, RunStopped, WorkerLost
+from ci_toolkit.run.model import Case, Job, Result, RunStopped, TestsStopped, WorkerLost
 from ci_toolkit.run.scheduling.durations import Estimates
 from ci_toolkit.run.scheduling.scheduler import (
     DevicePool,
@@ -20,6 +20,7 @@ from ci_toolkit.run.scheduling.scheduler import (
     make_units,
 )
 from ci_toolkit.run.scheduling.spreading import Spreader
+from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.base import Seat, Suite, Worker
 from ci_toolkit.wording import clock
 
@@ -48,41 +49,54 @@ class _Assignment:
         self._supervisor.dispatch()
 
     def next_test(self) -> str | None:
+        self._supervisor.watch_clock()
         job = self._supervisor.scheduler.promise(self._lane)
         return job.cases[0].id if job else None
 
 
 class Supervisor:
     def __init__(
-        self, context: Context, suite: Suite, estimates: Estimates, round: int, max_failures: int
+        self, context: Context, suite: Suite, selection: Selection, estimates: Estimates, round: int
     ) -> None:
         # One worker gains nothing from another order, unless the times were given for that.
         by_time = context.budget > 1 or context.inputs.durations is not None
-        self._ordering = estimates if by_time else Estimates({}, ())
-        self.scheduler = Scheduler(
-            context.budget,
-            start_seconds=suite.start_seconds,
-            # With no times to go by, or nothing to balance, the suite's own order is the best.
-            longest_first=bool(self._ordering.recorded) or context.budget > 1,
-        )
+        self._ordering = estimates if by_time else Estimates({})
+        self.scheduler = Scheduler(context.budget, longest_first=by_time)
         self._context, self._suite, self._estimates = context, suite, estimates
-        self._round, self._max_failures = round, max_failures
+        self._round, self._selection = round, selection
+        self._has_deadline = context.deadlines.run < math.inf
         devices = context.suite.devices
         self._devices = (
             DevicePool(devices.pool, devices.per_worker) if devices else DevicePool((), 0)
         )
         self._turns: dict[Lane, asyncio.Event] = {}
         self._tasks = asyncio.TaskGroup()
-        # Each records a failure, once it is known whether the test passes in one thread.
-        self._held: dict[str, partial[None]] = {}
+        self._feeding: asyncio.Task[None] | None = None
+        self._recorded_slot_seconds = 0.0
+        self._has_cut_one = False
         self._given_up_in_a_row = 0
         self._explanation = ""
         self._first_result_at: float | None = None
         self._spreader: Spreader | None = None
-        self.failed: dict[Case, Result] = {}  # those that nothing has explained yet
-        self.stopped_early = False  # with tests left, so that the failed ones can run again
+        self.failed: dict[Case, Result] = {}
 
-    async def run(self, cases: Sequence[Case]) -> None:
+    async def run(self, batches: AsyncIterable[Sequence[Case]]) -> bool:
+        """False if --walltime has left tests over."""
+        try:
+            async with self._tasks:
+                self._feeding = self._tasks.create_task(self._feed(batches))
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        return self._selection.is_complete and self.scheduler.is_done and not self._has_cut_one
+
+    async def _feed(self, batches: AsyncIterable[Sequence[Case]]) -> None:
+        async for cases in batches:
+            self.scheduler.start_seconds = self._suite.start_seconds
+            self.scheduler.most_lanes = self._context.budget
+            self._add(cases)
+            self.dispatch()
+
+    def _add(self, cases: Sequence[Case]) -> None:
         for case in cases:
             if case.skipped is not None:
                 skipped = Result("skipped", message=case.skipped)
@@ -96,18 +110,24 @@ class Supervisor:
         else:
             units = make_units(jobs, self._ordering)
         for unit in units:
-            self.scheduler.add(unit)
+            if unit.pinned or not self._spreader:
+                self.scheduler.add(unit)
+        if self._spreader:
+            self._spreader.add(job for unit in units if not unit.pinned for job in unit.jobs)
         self._check_recorded_times(jobs)
-        try:
-            async with self._tasks:
-                self.dispatch()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
-        finally:
-            for record in self._held.values():
-                record()
+
+    def watch_clock(self) -> None:
+        """Stops handing out tests in time for the failed ones to run again."""
+        if self._has_deadline:
+            context = self._context
+            kept = triage.seconds_to_keep(context, self._suite, self.failed)
+            left = context.deadlines.starting_tests - time.monotonic()
+            self.scheduler.is_stopped |= left < min(kept, context.recorder.seconds_left or 0)
 
     def dispatch(self) -> None:
+        self.watch_clock()
+        if self._feeding and self.scheduler.is_stopped:
+            self._feeding.cancel()
         for lane in self.scheduler.dispatch():
             if lane in self._turns:
                 self._turns[lane].set()
@@ -125,7 +145,7 @@ class Supervisor:
         devices = self._devices.take()
         pool = context.suite.devices
         variables = {pool.variable: ",".join(devices)} if pool else {}
-        seat = Seat(context.new_worker_name(), lane.seat, lane.home, self._round, variables)
+        seat = Seat(self._round, lane.seat, context.new_worker_name(), lane.home, variables)
         worker = self._suite.worker(seat)
         try:
             while await self._run_job(lane, worker, seat.name):
@@ -153,46 +173,44 @@ class Supervisor:
             if assignment.unfinished:
                 self._queue(replace(job, cases=tuple(assignment.unfinished.values())))
         failures = self._context.recorder.failures
+        self.watch_clock()
         stays = self.scheduler.finish(lane, retire=not worker.reusable)
-        if 0 < self._max_failures <= failures and not self.scheduler.is_done:
-            raise RunStopped(f"Stopped after {failures} failed, as -x or --maxfail asks.")
+        if 0 < self._selection.max_failures <= failures and not self.scheduler.is_done:
+            raise TestsStopped(f"Stopped after {failures} failed, as -x or --maxfail asks.")
         return stays
 
     @property
     def _may_spread(self) -> bool:
-        context = self._context
-        has_deadline = context.deadline < math.inf
-        return has_deadline and context.options.isolation != "each" and not self._spreader
+        is_shared = self._context.options.isolation != "each"
+        return self._has_deadline and is_shared and not self._spreader
 
     def _check_recorded_times(self, jobs: Sequence[Job]) -> None:
         """Before the longest tests have taken the workers."""
         if self._may_spread and jobs and self._estimates.recorded:
             budget, slots = self._context.budget, self.scheduler.slots
-            slot_seconds = sum(
+            self._recorded_slot_seconds += sum(
                 self._estimates[case.id] * slots(job) for job in jobs for case in job.cases
             )
-            self._spread_if_late(slot_seconds / budget, budget // slots(jobs[0]))
+            self._spread_if_late(self._recorded_slot_seconds / budget, budget // slots(jobs[0]))
 
     def _check_pace(self) -> None:
         if not self._may_spread:
             return
         now = time.monotonic()
         self._first_result_at = self._first_result_at or now
-        left = self._context.deadline - now
+        left = self._context.deadlines.starting_tests - now
         if now - self._first_result_at > min(_SETTLING_SECONDS, left * _SETTLING_PART):
             needed = self._context.recorder.seconds_left or 0
             self._spread_if_late(needed, len(self.scheduler.lanes))
 
     def _spread_if_late(self, needed: float, workers: int) -> None:
-        left = self._context.deadline - time.monotonic()
-        if needed > left:
+        end = self._context.deadlines.starting_tests
+        if needed > (left := end - time.monotonic()) > 0:
+            recorded, start_seconds = self._estimates.recorded, self._suite.start_seconds
             self._spreader = Spreader(
-                self.scheduler.withdraw(),
-                self._estimates.recorded,
-                workers=workers,
-                seconds_left=left,
-                start_seconds=self._suite.start_seconds,
+                recorded, workers=workers, end=end, start_seconds=start_seconds
             )
+            self._spreader.add(self.scheduler.withdraw())
             self.scheduler.source = partial(self._next_spread, self._spreader)
             self._context.recorder.observer.note(
                 f"The tests may take {clock(needed)} more, and --walltime leaves {clock(left)}. "
@@ -200,14 +218,8 @@ class Supervisor:
             )
 
     def _next_spread(self, spreader: Spreader, home: str | None) -> Unit | None:
-        context, now = self._context, time.monotonic()
-        left = context.deadline - now
-        kept = triage.seconds_to_keep(context, self.failed.values())
         occupied = {lane.home for lane in self.scheduler.lanes}
-        unit = None if self.stopped_early else spreader.next_unit(home, now, occupied)
-        if unit and left < min(kept, context.recorder.seconds_left or 0):
-            self.stopped_early = triage.can_run_again(context, self._suite, self.failed)
-        return None if self.stopped_early else unit
+        return spreader.next_unit(home, time.monotonic(), occupied)
 
     def _queue(self, job: Job) -> None:
         (unit,) = in_given_order([job])
@@ -231,23 +243,14 @@ class Supervisor:
         options, recorder = self._context.options, self._context.recorder
         if self._spreader:
             self._spreader.note(job, case, result)
-        if job.in_one_thread:
-            self._held.pop(case.id)(passes_alone=result.outcome == "passed")
-            if result.is_failure:
-                self.failed[case] = result
-            return
-        record = partial(
-            recorder.result, case, result, round=self._round, worker=worker, attempt=job.attempt
+        is_late = time.monotonic() >= self._context.deadlines.running_tests
+        self._has_cut_one |= is_late and result.outcome == "timeout"
+        retry = result.is_failure and job.attempt < options.test_attempts and not is_late
+        recorder.result(
+            case, result, round=self._round, worker=worker, attempt=job.attempt, final=not retry
         )
-        again = replace(job, cases=(case,), alone=True, faults=0)
-        retry = result.is_failure and job.attempt < options.test_attempts
         if retry:
-            self._queue(replace(again, attempt=job.attempt + 1))
-        elif result.outcome == "failed" and options.threads > 1 and case.weight > 1:
-            self._held[case.id] = record
-            self._queue(replace(again, in_one_thread=True, weight=job.weight // case.weight))
-            return
-        record(final=not retry)
-        if result.is_failure and not retry:
+            self._queue(replace(job, cases=(case,), alone=True, faults=0, attempt=job.attempt + 1))
+        elif result.is_failure:
             self.failed[case] = result
         self._check_pace()

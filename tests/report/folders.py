@@ -21,7 +21,9 @@ def log(name):
     return recorded(f"clang-{name}").replace("/src/", f"{SOURCE_ROOT}/shop/")
 
 
-def write_run(folder, tests, *, selected=None, rules=(), extra=(), bare=False, **record):
+def write_run(
+    folder, tests, *, selected=None, by_file=None, rules=(), extra=(), bare=False, **record
+):
     """`tests` gives the sanitizer's output of each test. All of them pass in pytest's eyes."""
     record = {"id": folder.name, "environment": ENVIRONMENT, **record}
     numbered = [RuleRecord(rule=rule, file="rules.txt", line=n) for n, rule in enumerate(rules, 1)]
@@ -30,9 +32,8 @@ def write_run(folder, tests, *, selected=None, rules=(), extra=(), bare=False, *
         for check in ("gil", "canary"):
             writer.emit(events.Checked(check=check, passed=True))
         count = len(tests) if selected is None else selected
-        writer.emit(
-            events.Collected(tests=list(tests), selected=count, selection_digest=str(count))
-        )
+        whole = {"selected": count, "selection_digest": str(count)}
+        writer.emit(events.Collected(tests=list(tests), **whole | (by_file or {})))
         for number, (test, text) in enumerate(tests.items()):
             if text:
                 path = f"logs/{number:04}.log"

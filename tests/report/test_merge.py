@@ -71,6 +71,32 @@ def test_shards_that_do_not_add_up_are_incomplete_and_named(tmp_path, second, ca
     assert cause in " ".join(report.problems)
 
 
+@pytest.mark.parametrize(
+    ("tests", "files", "cause"),
+    [
+        (["cut::2", "b::1"], {"cut": "x", "b": "y"}, None),
+        (["cut::2"], {"cut": "x"}, "No shard collected b."),
+        (
+            ["cut::2", "b::1"],
+            {"cut": "other", "b": "y"},
+            "The shards found different tests in cut.",
+        ),
+        (["b::1"], {"cut": "x", "b": "y"}, "The shards hold 2 of the 3 selected tests."),
+        (["cut::1", "cut::2", "b::1"], {"cut": "x", "b": "y"}, "More than one shard ran cut::1."),
+    ],
+)
+def test_shards_that_collected_their_own_files_must_add_up(tmp_path, tests, files, cause):
+    for shard, (own, digests) in enumerate([(["cut::1"], {"cut": "x"}), (tests, files)], 1):
+        read = {
+            name: {"selected": 2 if name == "cut" else 1, "digest": digest}
+            for name, digest in digests.items()
+        }
+        by_file = {"selection_digest": "", "all_files": ["b", "cut"], "files": read}
+        folder = tmp_path / str(shard)
+        write_run(folder, dict.fromkeys(own, ""), by_file=by_file, shard=shard, shards=2)
+    assert build_report([tmp_path]).problems == ((cause,) if cause else ())
+
+
 def test_no_damage_to_a_run_folder_makes_it_green(tmp_path):
     run = write_run(tmp_path / "run", {"a": log("race"), "b": ""})
     lines = (run / "events.jsonl").read_text().splitlines(keepends=True)

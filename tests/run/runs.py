@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import time
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,6 +61,13 @@ class Run:
         return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
+def with_still_clock(toolkit, folder):
+    """Gives the toolkit a clock that only the tests move. Returns the variable that it needs."""
+    (folder / "clock").touch()
+    toolkit.command = (sys.executable, "-P", str(Path(__file__).with_name("still_clock.py")))
+    return {"CLOCK": str(folder / "clock")}
+
+
 class Zoo:
     """A copy of the zoo. With `case` or `files`, those replace its tests."""
 
@@ -67,12 +75,18 @@ class Zoo:
         self.project, self.scratch = folder / "zoo", folder / "scratch"
         self.toolkit = Toolkit(cache, self.project)
         self.scratch.mkdir()
+        self._clock = {}
         replaced = shutil.ignore_patterns("test_*.py") if case or files is not None else None
         shutil.copytree(PROJECTS / "zoo", self.project, ignore=replaced)
         if case:
             shutil.copytree(PROJECTS / "zoo-cases" / case, self.project, dirs_exist_ok=True)
         for name, text in (files or {}).items():
+            (self.project / name).parent.mkdir(exist_ok=True)
             (self.project / name).write_text(text)
+
+    def stop_clock(self):
+        self._clock = with_still_clock(self.toolkit, self.scratch)
+        return self
 
     def _arguments(self, out, args):
         ours = ("--suppressions", "suppressions.txt", "--env", f"SCRATCH={self.scratch}")
@@ -82,7 +96,7 @@ class Zoo:
         return Run(code, output, self.project.parent / out, self.scratch)
 
     def test(self, *args, out="out", env=None):
-        done = self.toolkit(*self._arguments(out, args), env=env)
+        done = self.toolkit(*self._arguments(out, args), env=self._clock | (env or {}))
         return self._run(done.code, done.output, out)
 
     def start(self, *args):

@@ -14,9 +14,9 @@ SECRET = "correct-horse-battery"
 
 @pytest.fixture(scope="module")
 def run(zoo):
-    options = ("--jobs", 2, "--timeout", 15, "--env", "SERVICE_TOKEN")
+    options = ("--jobs", 1, "--timeout", 15, "--env", "SERVICE_TOKEN")
     secrets = {"SERVICE_TOKEN": SECRET, "OTHER_TOKEN": "another-secret"}
-    run = zoo("faults").test(*options, "--", "-k", "not deselected", env=secrets)
+    run = zoo("faults").stop_clock().test(*options, "--", "-k", "not deselected", env=secrets)
     assert run.code == 1, run.output
     return run
 
@@ -82,8 +82,8 @@ def test_skipped_and_deselected_tests_are_counted_with_reasons(run):
 
 
 def test_a_hang_in_collection_has_stacks(zoo):
-    files = {"tests/test_stuck.py": "import zoo\nzoo.wait_forever()\n"}
-    run = zoo(files=files).test("--timeout", 5)
+    files = {"tests/test_stuck.py": "import clock, zoo\nclock.spend(600)\nzoo.wait_forever()\n"}
+    run = zoo(files=files).stop_clock().test("--jobs", 1)
     assert run.code == 3, run.output
     assert "while collecting tests/test_stuck.py" in run.problems
     assert "in wait_forever" in "".join(run.report["problem_details"].values())
@@ -137,17 +137,6 @@ def test_a_killed_run_leaves_no_process_and_can_be_reported(zoo):
     assert run.code == 3, run.output
     assert run.outcomes == STOPPED
     assert run.finding("bump")
-
-
-def test_walltime_ends_the_run_with_a_report(zoo):
-    run = zoo("stopping").test("--jobs", 1, "--walltime", "12s")
-    assert run.code == 3, run.output
-    assert "--walltime ran out" in run.problems
-    # How far it got depends on the machine.
-    assert run.outcomes.get("test_after", "not-run") == "not-run"
-    assert not any(
-        is_running(int(pid)) for f in run.scratch.glob("pids") for pid in f.read_text().split()
-    )
 
 
 def test_retries_tell_tests_from_infrastructure_and_erase_no_race(zoo):

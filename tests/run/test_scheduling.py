@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ci_toolkit.run.model import Case, Job
 from ci_toolkit.run.scheduling.durations import Estimates
 from ci_toolkit.run.scheduling.scheduler import DevicePool, Scheduler, make_units
-from ci_toolkit.run.scheduling.shards import split
+from ci_toolkit.run.scheduling.shards import split, split_files
 from ci_toolkit.run.session import affordable_workers
 
 SHAPES = st.tuples(
@@ -46,6 +46,37 @@ def test_tests_that_share_a_fixture_share_a_shard():
     cases = [Case(f"{group}{number}", group=group) for group in "ab" for number in range(5)]
     assigned = split(cases, 2, {})
     assert {(case.group, assigned[case.id]) for case in cases} == {("a", 1), ("b", 2)}
+
+
+SIZES = st.dictionaries(st.sampled_from("abcdefghijklmnop"), st.integers(0, 9999), min_size=1)
+TIMES_BY_FILE = st.dictionaries(st.from_regex(r"[a-z]::\d", fullmatch=True), st.floats(0, 100))
+
+
+@given(SIZES, st.integers(2, 5), TIMES_BY_FILE, st.randoms())
+def test_each_file_has_shards_that_no_order_changes(sizes, shards, durations, random):
+    plan = split_files(sizes, shards, durations)
+    shuffled = [dict(random.sample(list(one.items()), len(one))) for one in (sizes, durations)]
+    assert split_files(shuffled[0], shards, shuffled[1]) == plan
+    if plan is None:
+        assert len(sizes) < 3 * shards
+    else:
+        assert plan.keys() == sizes.keys()
+        for owners in plan.values():
+            assert 0 < len(owners) == len(set(owners) & set(range(1, shards + 1)))
+
+
+def test_only_a_file_that_is_too_long_for_one_shard_is_collected_by_several():
+    durations = {f"{file}::{test}": 1 for file in "abcd" for test in range(10)}
+    durations |= {f"long::{test}": 1 for test in range(40)}
+    plan = split_files(dict.fromkeys([*"abcd", "long"], 100), 4, durations)
+    assert {file: len(owners) for file, owners in plan.items() if len(owners) > 1} == {"long": 2}
+
+
+def test_shards_share_the_collecting_too():
+    durations = {f"{file}::{test}": 0.01 for file in "ac" for test in range(1000)}
+    durations |= {"b::slow": 10, "d::slow": 10}
+    plan = split_files(dict.fromkeys("abcd", 100), 2, durations)
+    assert plan["a"] != plan["c"]
 
 
 def scheduler_for(cases, budget, durations=None):

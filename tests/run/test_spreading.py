@@ -13,22 +13,23 @@ from ci_toolkit.run.scheduling.spreading import Spreader, spread
 
 SUITES = st.lists(st.lists(st.integers(1, 6), min_size=1, max_size=4), min_size=1, max_size=4)
 FAILS_ONCE = """\
-import pathlib
+import clock, pathlib
 
 def test_fails_once():
     mark = pathlib.Path("failed-before")
     existed = mark.exists()
     mark.touch()
+    clock.spend(10)
     assert existed
 
 """
 LONG_TAIL = """\
-import time, pytest, zoo
+import clock, pytest, zoo
 
 @pytest.mark.parametrize("number", range(400))
 def test_long(number):
     zoo.count_calls()
-    time.sleep(0.3)
+    clock.spend(10)
 
 def test_last():
     zoo.probe_with_a_signal()
@@ -46,9 +47,9 @@ def jobs_of(files):
 
 
 def spreader_for(jobs, recorded=(), workers=1, start_seconds=0):
-    return Spreader(
-        jobs, dict(recorded), workers=workers, seconds_left=60, start_seconds=start_seconds
-    )
+    spreader = Spreader(dict(recorded), workers=workers, end=60, start_seconds=start_seconds)
+    spreader.add(jobs)
+    return spreader
 
 
 def in_homes(jobs, count):
@@ -107,7 +108,7 @@ def test_tests_that_are_remembered_as_long_wait():
 
 
 @pytest.mark.parametrize(
-    ("workers", "start_seconds", "ends"), [(1, 0, [21, 42]), (1, 15, [31]), (3, 0, [])]
+    ("workers", "start_seconds", "ends"), [(1, 0, [21, 41]), (1, 15, [31]), (3, 0, [])]
 )
 def test_homes_that_outnumber_the_workers_share_the_time(workers, start_seconds, ends):
     spreader = spreader_for(in_homes(jobs_of([[99]] * 3), 3), (), workers, start_seconds)
@@ -122,9 +123,8 @@ def test_homes_that_outnumber_the_workers_share_the_time(workers, start_seconds,
 
 @pytest.mark.e2e
 def test_a_run_that_is_cut_short_has_reached_the_end_of_its_files(zoo):
-    project = zoo(files={"tests/test_it.py": LONG_TAIL})
-    project.test("--", "-k", "last")  # so that the build is not on the clock
-    run = project.test("--jobs", 1, "--walltime", 20, "--", "tests/test_it.py")
+    project = zoo(files={"tests/test_it.py": LONG_TAIL}).stop_clock()
+    run = project.test("--jobs", 1, "--walltime", 600)
     assert (run.code, run.outcomes["test_last"]) == (3, "passed"), run.output
     assert "The tests may take" in run.output
     assert "that ran reached 2 of" in run.notes
@@ -132,9 +132,8 @@ def test_a_run_that_is_cut_short_has_reached_the_end_of_its_files(zoo):
 
 @pytest.mark.e2e
 def test_a_run_that_is_cut_short_still_says_why_a_test_failed(zoo):
-    project = zoo(files={"tests/test_it.py": FAILS_ONCE + LONG_TAIL})
-    project.test("--", "-k", "last")
-    run = project.test("--jobs", 1, "--walltime", 40, "--", "tests/test_it.py")
+    project = zoo(files={"tests/test_it.py": FAILS_ONCE + LONG_TAIL}).stop_clock()
+    run = project.test("--jobs", 1, "--walltime", 600)
     assert run.tests["test_fails_once"]["fails"] == "beside-others", run.output
     assert (run.code, run.problems.count("--walltime ran out")) == (3, 1)
     assert "not-run" in run.outcomes.values()
@@ -144,7 +143,5 @@ def test_a_run_that_is_cut_short_still_says_why_a_test_failed(zoo):
 def test_fresh_workers_that_each_know_one_file_spread_too(zoo):
     first = LONG_TAIL.replace("probe_with_a_signal", "count_calls")
     project = zoo(files={"tests/test_a.py": first, "tests/test_b.py": LONG_TAIL})
-    project.test("--", "-k", "last")
-    options = ("--jobs", 1, "--isolation", "fresh", "--walltime", 25)
-    run = project.test(*options, "--", "tests/test_a.py", "tests/test_b.py")
+    run = project.stop_clock().test("--jobs", 1, "--isolation", "fresh", "--walltime", 600)
     assert (run.code, "that ran reached 2 of" in run.notes) == (3, True), run.output

@@ -6,7 +6,7 @@ import pytest
 
 from tests.conftest import PROJECTS, Toolkit
 from tests.repositories import write_files
-from tests.run.runs import Run
+from tests.run.runs import Run, with_still_clock
 
 
 class Trap:
@@ -16,6 +16,7 @@ class Trap:
         self.folder, self.project = folder, folder / "project"
         self.toolkit = Toolkit(cache, self.project)
         self._numbers = itertools.count(1)
+        self._clock = {}
         shutil.copytree(PROJECTS / "traps", self.project)
 
     def lay(self, files):
@@ -25,9 +26,15 @@ class Trap:
         write_files(self.project, texts)
         return self
 
+    def stop_clock(self):
+        self._clock = with_still_clock(self.toolkit, self.folder)
+        return self
+
     def test(self, *args, env=None, expect=None):
         out = self.folder / f"out-{next(self._numbers)}"
-        done = self.toolkit("test", "--out", out, *args, env=env, expect=expect)
+        done = self.toolkit(
+            "test", "--out", out, *args, env=self._clock | (env or {}), expect=expect
+        )
         return Run(done.code, done.output, out, self.folder)
 
 

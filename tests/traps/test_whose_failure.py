@@ -46,7 +46,7 @@ LOOKS_AROUND = f"""
         assert subprocess.check_output(tmp_path / "a.out") == b"3523407757\\n"
 """
 FAILS = """
-    import ctypes, time
+    import ctypes, os, time
     import ext
 
     SANITIZED, seen = hasattr(ctypes.CDLL(None), "__tsan_flush_memory"), []
@@ -55,7 +55,10 @@ FAILS = """
     def test_after_another(): assert not seen
     def test_wrong(): assert 1 == 2
     def test_too_large(): assert not SANITIZED
-    def test_too_slow(): time.sleep(600 * SANITIZED)
+    def test_too_slow():
+        if SANITIZED:
+            os.truncate(os.environ["CLOCK"], os.path.getsize(os.environ["CLOCK"]) + 600)
+            time.sleep(600)
 """
 RACES = "import ext\nfrom both import both\ndef test_race(): both(ext.fresh)"
 
@@ -92,11 +95,11 @@ def test_a_test_sees_no_socket_of_ours_and_can_embed_python(trap, isolation):
 
 @pytest.fixture(scope="module")
 def failing(trap):
-    return trap({"tests/test_it.py": FAILS, "tests/test_other.py": RACES})
+    return trap({"tests/test_it.py": FAILS, "tests/test_other.py": RACES}).stop_clock()
 
 
 def test_each_failure_says_when_it_fails(failing):
-    run = failing.test("--jobs", 1, "--timeout", 4, "--", "tests/test_it.py", expect=1)
+    run = failing.test("--jobs", 1, "--", "tests/test_it.py", expect=1)
     assert {name: (test["outcome"], test.get("fails")) for name, test in run.tests.items()} == {
         "test_first": ("passed", None),
         "test_after_another": ("failed", "beside-others"),

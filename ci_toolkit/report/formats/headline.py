@@ -56,7 +56,7 @@ def _covered(document: Document) -> list[str]:
 
 def _options_that_help(document: Document) -> str:
     request = document.request
-    options = ["--explore"] if document.checked and not document.explored else []
+    options = ["--explore"] if document.checked and request and not request.explore else []
     if request and request.threads == 1 and document.suite_kind == "pytest":
         options.append("--threads 4")
     return f" (try {' or '.join(options)})" if options else ""

@@ -67,7 +67,7 @@ async def check_fork(context: Context, parent: Child) -> tuple[str, Counter[str]
     """
     child = Child(context, "forked-canary", None)
     try:
-        child.fork_from(parent, None)
+        child.fork_from(parent, "canary")
         await child.exits_within(_FORKED_SECONDS)
     finally:
         output = child.close()

@@ -121,7 +121,7 @@ class Agents:
         }
         child.send(settings)
 
-    async def wait_for(self, child: Child, kind: type[M]) -> M:
+    async def wait_for(self, child: Child, *kinds: type[M]) -> M:
         """Follows a child's start. One that dies or hangs is closed, and raises WorkerLost."""
         context = self._context
         doing, patience = "starting", max(context.collection_timeout, _START_SECONDS)
@@ -140,8 +140,9 @@ class Agents:
                 output = child.close()
                 cause = postmortem.cause_of_death(child, output)
                 raise WorkerLost(f"The test process {cause} while {doing}.", output, file)
-            if is_a(message, kind):
-                return message
+            for kind in kinds:
+                if is_a(message, kind):
+                    return message
             if message["event"] != "collecting":
                 raise child.reject(message)
             file = message["file"]

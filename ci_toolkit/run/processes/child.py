@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from ci_toolkit import process
-from ci_toolkit.agent.messages import Event, Order, Place, decode
+from ci_toolkit.agent.messages import Event, ForkRole, Order, Place, decode
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import RunStopped
 from ci_toolkit.run.processes.streams import Connection, Reader
@@ -52,8 +52,9 @@ class Child(Transcript):
         self._control: Connection | None = None
         self._subreaper: subprocess.Popen[bytes] | None = None
         self._parent: Child | None = None
-        self._forks: dict[str, Child] = {}
-        self._closed = False
+        self._top = self  # the one that was spawned, whose subreaper is above all of its forks
+        self._family = {name: self}  # it and those forks, as long as they are open
+        self.is_closed = False
         self._earlier_kills = _out_of_memory_kills()
 
     @property
@@ -89,14 +90,18 @@ class Child(Transcript):
         self._control.close_far_ends()
         self._close_far_ends()
 
-    def fork_from(self, parent: "Child", place: Place | None) -> None:
-        self._parent = parent
-        parent._forks[self.name] = self
-        folder, anchor = str(self.logs.folder), str(self.logs.anchor)
-        parent._channel.send(
-            {"do": "fork", "name": self.name, "folder": folder, "anchor": anchor, "place": place},
-            [*self._channel.far_ends, self._far_pipe],
-        )
+    def fork_from(self, parent: "Child", role: ForkRole, place: Place | None = None) -> None:
+        self._parent, self._top, self._family = parent, parent._top, parent._family
+        self._family[self.name] = self
+        order: Order = {
+            "do": "fork",
+            "name": self.name,
+            "folder": str(self.logs.folder),
+            "anchor": str(self.logs.anchor),
+            "role": role,
+            "place": place,
+        }
+        parent._channel.send(order, [*self._channel.far_ends, self._far_pipe])
         self._close_far_ends()
 
     def _close_far_ends(self) -> None:
@@ -113,19 +118,25 @@ class Child(Transcript):
             self._stop_run(event["message"], event["detail"])
         elif event["event"] == "spawned":
             # A fork that has been closed meanwhile is no longer listed.
-            if child := self._forks.get(event["name"]) if event["name"] else self:
+            if child := self._family.get(event["name"]) if event["name"] else self:
                 child.pid = event["pid"]
                 if event["error"]:
                     child.add_output(f"Cannot fork: {event['error']}.\n".encode())
                     child._exited(1)
         elif event["event"] == "reaped":
-            self._channel.drain()  # it may still hold the number of the one that ended
-            for child in (self, *self._forks.values()):
+            self._learn_pids()
+            for child in self._family.values():
                 if child.pid == event["pid"]:
                     child._exited(event["status"])
         else:
             self._inbox.append(event)
         self._arrival.set()
+
+    def _learn_pids(self) -> None:
+        """A fork's number comes from its parent, whose message may still be unread."""
+        for child in list(self._family.values()):
+            if child._parent and not child.pid:
+                child._parent._channel.drain()
 
     def reject(self, message: object) -> RunStopped:
         """For what is no message, or none that may come now."""
@@ -141,8 +152,8 @@ class Child(Transcript):
             self._channel.drain()
             self.status = status
             self._arrival.set()
-            for fork in self._forks.values():
-                if not fork.pid:
+            for fork in self._family.values():
+                if fork._parent is self and not fork.pid:
                     fork._exited(status)
 
     def send(self, order: Order) -> None:
@@ -178,7 +189,7 @@ class Child(Transcript):
 
     def _notice_lost_subreaper(self) -> None:
         """Without it, nobody would tell that a process has ended."""
-        control = (self._parent or self)._control
+        control = self._top._control
         if control and not control.is_open and not psutil.pid_exists(self.pid or -1):
             self._exited(-signal.SIGKILL)
 
@@ -195,7 +206,8 @@ class Child(Transcript):
 
     def tree(self) -> list[psutil.Process]:
         """This process and all that came from it, even those whose parents are gone."""
-        top = (self._parent or self)._subreaper
+        self._learn_pids()
+        top = self._top._subreaper
         members = {}
         with contextlib.suppress(psutil.Error):
             for one in psutil.Process(top.pid).children(recursive=True) if top else ():
@@ -205,7 +217,9 @@ class Child(Transcript):
         return sorted(members.values(), key=lambda one: one.pid != self.pid)
 
     def _owns(self, one: psutil.Process) -> bool:
-        if self._parent is None or self.pid in (one.pid, os.getsid(one.pid)):
+        if self._parent is None:
+            return not any(fork._owns(one) for fork in self._family.values() if fork._parent)
+        if self.pid in (one.pid, os.getsid(one.pid)):
             return True
         if any(ancestor.pid == self.pid for ancestor in one.parents()):
             return True
@@ -233,18 +247,16 @@ class Child(Transcript):
 
     def close(self) -> str:
         """Ends the whole tree and records its last reports. Returns the rest of its output."""
-        if self._closed:
+        if self.is_closed:
             return ""
-        self._closed = True
+        self.is_closed = True
         exited_itself = self.status is not None and self.status >= 0
-        if self._parent:
-            self._parent._channel.drain()
+        if len(self._family) > 1:
             self.kill()
-            del self._parent._forks[self.name]
-        if self._control:
-            self._control.close()
-        if self._subreaper:
-            self._subreaper.wait()
+        del self._family[self.name]
+        if not self._family and self._top._control and self._top._subreaper:
+            self._top._control.close()  # upon which the subreaper ends all that is left
+            self._top._subreaper.wait()
         self.read_logs(final=True)
         output = self.take_output()
         self.record_hits(complete=exited_itself)

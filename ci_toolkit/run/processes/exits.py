@@ -10,14 +10,14 @@ import time
 from dataclasses import replace
 from typing import Literal
 
-from ci_toolkit.agent.messages import Ended, Event, M, is_a
+from ci_toolkit.agent.messages import Ended, Event, Failed, M, is_a
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.processes.child import Child
 from ci_toolkit.wording import listed
 
 # Each fork that waits for the end of the run holds its memory until then.
-MOST_WAITING_WITH_THREADS = 8
+MOST_WAITING = 8
 
 
 class Exits:
@@ -26,11 +26,14 @@ class Exits:
     def __init__(self, context: Context, when: Literal["now", "last", "never"]) -> None:
         self._context, self._when = context, when
         self._waiting: dict[Child, bool] = {}  # with whether each has threads
+        self.objections: list[Failed] = []  # of hooks that failed a session of pytest's
 
-    async def retire(self, child: Child, *, is_sound: bool) -> None:
+    async def retire(self, child: Child, *, is_sound: bool, is_sole: bool) -> None:
         """Closes the child, now or in `finish`. `is_sound`: it could have taken another test."""
         try:
-            child.send({"do": "exit", "finalize": is_sound})
+            child.send(
+                {"do": "exit", "finalize": is_sound, "role": "sole" if is_sole else "worker"}
+            )
             if ended := await self.follow(child, until=Ended):
                 has_threads = ended["has_threads"]
                 wanted = self._when != "never" and (has_threads or is_sound)
@@ -44,7 +47,7 @@ class Exits:
                 child.close()
 
     def _has_room(self, child: Child, has_threads: bool) -> bool:
-        most = MOST_WAITING_WITH_THREADS if has_threads else self._context.budget
+        most = max(MOST_WAITING, self._context.budget)
         alike = sum(other == has_threads for other in self._waiting.values())
         # A process that it left behind must not outlive its turn.
         has_room = alike < most and all(map(postmortem.is_symbolizer, child.tree()[1:]))
@@ -102,9 +105,12 @@ class Exits:
         if message["event"] == "teardown-failed":
             recorder.problem(f"Tearing down fixtures failed {after}.", message["detail"])
         elif message["event"] == "session-failed":
+            detail = message["detail"] or child.take_output()
+            recorder.session_failed(message["message"], detail, child.blame.round)
+        elif message["event"] == "objected":
             if judge:
                 detail = message["detail"] or child.take_output()
-                recorder.session_failed(message["message"], detail, child.blame.round)
+                self.objections.append({**message, "detail": detail})
         elif message["event"] == "left-running":
             recorder.note(
                 "A thread still ran when its process was ended, so the rest of its work was not "
@@ -119,4 +125,4 @@ class Exits:
 
 
 def _name(child: Child) -> str:
-    return "pytest's collecting process" if child.name == "collector" else "A worker"
+    return "pytest's collecting process" if child.name.startswith("collector") else "A worker"

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import math
 import re
 import signal
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -92,32 +94,33 @@ def is_symbolizer(one: psutil.Process) -> bool:
         return False
 
 
-async def _stacks_of(one: psutil.Process) -> tuple[bool, str]:
+async def _stacks_of(one: psutil.Process, end: float) -> tuple[bool, str]:
     command_line = " ".join(one.cmdline())
     shown = "the test's own" if AGENT_PACKAGE in command_line else command_line[:400]
     title = f"Process {one.pid}: {shown}"
     if "python" not in Path(one.exe()).name:
         return True, title
     command = [*_PYSTACK, str(one.pid)]
-    done = await asyncio.to_thread(process.capture, command, timeout=_PYSTACK_SECONDS)
+    patience = round(min(max(end - time.monotonic(), 0), _PYSTACK_SECONDS), 1)
+    done = await asyncio.to_thread(process.capture, command, timeout=patience)
     if done.returncode == 0 and done.stdout.strip():
         return True, f"{title}\n{tidy_stacks(done.stdout)}"
     reason = done.stderr.strip().rpartition("\n")[2]
     return False, f"{title}\nIts native stacks could not be read: {reason}"
 
 
-async def stacks(child: Child, *, is_agent: bool) -> str:
+async def stacks(child: Child, *, is_agent: bool, within: float = math.inf) -> str:
     """The Python and native stacks of every thread, in the process and in its children."""
-    parts = []
+    parts, end = [], time.monotonic() + within / 2
     for one in child.tree()[:MAX_PROCESSES]:
         with contextlib.suppress(psutil.Error):
             if is_symbolizer(one):
                 continue
-            worked, text = await _stacks_of(one)
+            worked, text = await _stacks_of(one, end)
             parts.append(text)
             if not worked and is_agent and one.pid == child.pid:
-                # Where tracing is forbidden, the agent can still print its Python stacks.
+                # Where tracing is forbidden or too slow, the agent prints its Python stacks.
                 one.send_signal(STACKS_SIGNAL)
-                await asyncio.sleep(1)
+                await asyncio.sleep(min(1, within / 5))
                 parts.append("Its Python stacks are at the end of its output.")
     return "\n\n".join(parts)

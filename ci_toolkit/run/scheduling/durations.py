@@ -76,8 +76,13 @@ def remember(path: Path, seconds: Mapping[str, float]) -> None:
 class Estimates:
     """Recorded seconds, and for a test without a record the mean of those selected with it."""
 
-    def __init__(self, recorded: Mapping[str, float], selection: Iterable[str]) -> None:
-        self.recorded = {test: recorded[test] for test in selection if test in recorded}
+    def __init__(self, known: Mapping[str, float], selection: Iterable[str] = ()) -> None:
+        self._known = known
+        self.recorded: dict[str, float] = {}
+        self.select(selection)
+
+    def select(self, tests: Iterable[str]) -> None:
+        self.recorded.update((test, self._known[test]) for test in tests if test in self._known)
         values = self.recorded.values()
         self._usual = statistics.fmean(values) if values else _UNKNOWN_SECONDS
 

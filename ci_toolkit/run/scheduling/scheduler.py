@@ -78,7 +78,9 @@ class Scheduler:
     ) -> None:
         self.budget = budget
         self.lanes: list[Lane] = []
-        self._start_seconds = start_seconds  # what a new worker costs
+        self.most_lanes = budget  # fewer where memory is short
+        self.start_seconds = start_seconds  # what a new worker costs
+        self.is_stopped = False  # gives out no job that a worker has not been promised
         self._longest_first = longest_first
         self._free = budget
         self._queues: dict[int, list[tuple[float, int, Unit]]] = {}  # heaps, by slots needed
@@ -143,7 +145,7 @@ class Scheduler:
         own = (one for one in queue if (job := one[2].jobs[0]).home == home and not job.alone)
         first = min(own, default=None)
         # A long test should start early. But that costs two starts: this home needs one again.
-        if not first or head.seconds_per_job - first[2].seconds_per_job > 2 * self._start_seconds:
+        if not first or head.seconds_per_job - first[2].seconds_per_job > 2 * self.start_seconds:
             return None
         queue.remove(first)
         heapq.heapify(queue)
@@ -167,10 +169,12 @@ class Scheduler:
         return lane
 
     def _unit_for_new_lane(self) -> Unit | None:
+        if self.is_stopped or len(self.lanes) >= self.most_lanes:
+            return None
         heads = self._refilled_heads(None)
         if not heads:
             # Workers that start together cost no more time than one does.
-            return self._steal(None, self._start_seconds if self._under_way else 0)
+            return self._steal(None, self.start_seconds if self._under_way else 0)
         heaviest_running = max(
             (self.slots(one.running) for one in self.lanes if one.running), default=0
         )
@@ -211,6 +215,7 @@ class Scheduler:
 
     def promise(self, lane: Lane) -> Job | None:
         """The job that this lane will run next. After None it takes no other."""
+        lane.last |= self.is_stopped and not lane.promised
         if not lane.unit.jobs and not lane.last:
             heads = self._refilled_heads(lane.home)
             if not heads:

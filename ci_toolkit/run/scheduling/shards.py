@@ -1,11 +1,21 @@
 """Splits a selection into shards that every machine computes alike."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ci_toolkit.cache.keys import digest_of
 from ci_toolkit.run.model import Case
 from ci_toolkit.run.scheduling.durations import Estimates
+
+# With no times to go by, fewer files than this for each shard would balance badly.
+_LEAST_FILES_PER_SHARD = 3
+_MOST_CUTS = 16
+_TOLERATED_PERCENT = 105  # of a fair part
+# How much an even share of collecting is worth, for each test. It is more than collecting costs,
+# since a shard has little to run until it has collected.
+_COLLECTING_MILLISECONDS = 40
 
 
 def digest(items: Iterable[object]) -> str:
@@ -50,3 +60,79 @@ def _pieces(group: list[Case], estimates: Estimates, most: int) -> Iterator[tupl
         cost += own
         tests.append(case.id)
     yield cost, tests
+
+
+class _Cost(NamedTuple):
+    """Of a file, in whole numbers, which add up alike on any machine."""
+
+    running: int
+    collecting: int
+
+
+def split_files(
+    sizes: Mapping[str, int], shards: int, durations: Mapping[str, float]
+) -> dict[str, list[int]] | None:
+    """The shards that collect each file, or None if all should collect everything.
+
+    A file that is too long for one shard goes to several, which `split` its tests.
+    """
+    costs = _costs(sizes, durations)
+    if costs is None:
+        if len(sizes) < _LEAST_FILES_PER_SHARD * shards:
+            return None
+        costs = {file: _Cost(max(size, 1), 0) for file, size in sizes.items()}
+    total = sum(cost.running for cost in costs.values())
+    pieces = dict.fromkeys(sorted(sizes), 1)
+    for _ in range(_MOST_CUTS * shards):
+        plan, longest = _place(costs, pieces, shards)
+        uncut = [file for file, count in pieces.items() if count < shards]
+        if 100 * longest * shards <= _TOLERATED_PERCENT * total or not uncut:
+            break
+        pieces[max(uncut, key=lambda file: costs[file].running // pieces[file])] += 1
+    return plan
+
+
+def _costs(sizes: Mapping[str, int], durations: Mapping[str, float]) -> dict[str, _Cost] | None:
+    """A file without a record costs what the others do for their size."""
+    estimates = Estimates(durations, durations)
+    running, tests = Counter[str](), Counter[str]()
+    for test in durations:
+        if (file := test.partition("::")[0]) in sizes:
+            running[file] += estimates.milliseconds(test)
+            tests[file] += 1
+    if not tests:
+        return None
+    each = min(_COLLECTING_MILLISECONDS, running.total() // tests.total())
+    known_bytes = sum(sizes[file] for file in tests) or 1
+    usual = _Cost(running.total(), tests.total() * each)
+    return {
+        file: _Cost(running[file], tests[file] * each)
+        if file in tests
+        else _Cost(*(part * size // known_bytes for part in usual))
+        for file, size in sizes.items()
+    }
+
+
+def _place(
+    costs: Mapping[str, _Cost], pieces: Mapping[str, int], shards: int
+) -> tuple[dict[str, list[int]], int]:
+    """Puts each piece, the largest first, where it adds least to the sum of squared loads.
+
+    Also returns the longest running time of a shard.
+    """
+    running, collecting = Counter[int](), Counter[int]()
+    parts = {
+        file: _Cost(costs[file].running // count, costs[file].collecting)
+        for file, count in pieces.items()
+    }
+    plan = {}
+    for file, part in sorted(parts.items(), key=lambda item: -sum(item[1])):
+        growth = {
+            shard: part.running * running[shard] + part.collecting * collecting[shard]
+            for shard in range(1, shards + 1)
+        }
+        plan[file] = heapq.nsmallest(pieces[file], growth, key=growth.__getitem__)
+        for shard in plan[file]:
+            running[shard] += part.running
+            collecting[shard] += part.collecting
+    return plan, max(running.values())

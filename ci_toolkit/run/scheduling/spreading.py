@@ -85,6 +85,9 @@ class _Home:
         for place in self._places.values():
             self._line_up(place)
 
+    def __len__(self) -> int:
+        return len(self._files)
+
     @property
     def has_jobs(self) -> bool:
         return any(file.waiting for file in self._files)
@@ -113,19 +116,17 @@ class Spreader:
     """A worker keeps to its home. With more homes than workers, each gets a part of the time."""
 
     def __init__(
-        self,
-        jobs: Iterable[Job],
-        recorded: Mapping[str, float],
-        *,
-        workers: int,
-        seconds_left: float,
-        start_seconds: float,
+        self, recorded: Mapping[str, float], *, workers: int, end: float, start_seconds: float
     ) -> None:
-        homes = _grouped(jobs, lambda job: job.home)
-        self._homes = {home: _Home(own, recorded) for home, own in homes.items()}
-        # At most half of the time goes into starting workers.
-        self._stay_seconds = max(seconds_left * workers / (len(homes) or 1), 2 * start_seconds)
-        self._entered: dict[str, float] = {}
+        self._recorded, self._workers = recorded, workers
+        self._end, self._start_seconds = end, start_seconds
+        self._homes: dict[str, _Home] = {}
+        self._stays_until: dict[str, float] = {}  # for each home that a worker has entered
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        """Of homes that it has not had yet."""
+        for home, own in _grouped(jobs, lambda job: job.home).items():
+            self._homes[home] = _Home(own, self._recorded)
 
     def note(self, job: Job, case: Case, result: Result) -> None:
         if job.home in self._homes:
@@ -133,16 +134,19 @@ class Spreader:
 
     def next_unit(self, home: str | None, now: float, occupied: Container[str]) -> Unit | None:
         """For a worker of that home, or with None for a new one. No unit ends the worker."""
+        entered = self._stays_until
+        unseen = {name: len(one) for name, one in self._homes.items() if name not in entered}
         if home is None:
             open_homes = (name for name, one in self._homes.items() if one.has_jobs)
             home = min(
-                open_homes, key=lambda name: (name in occupied, name in self._entered), default=None
+                open_homes, key=lambda name: (name in occupied, name in entered), default=None
             )
-        elif now - self._entered.get(home, now) > self._stay_seconds and any(
-            name not in self._entered and name not in occupied for name in self._homes
-        ):
+        elif now > entered.get(home, now) and any(name not in occupied for name in unseen):
             return None
         if home not in self._homes:
             return None
-        self._entered.setdefault(home, now)
+        if home in unseen:
+            stay = (self._end - now) * self._workers * unseen[home] / sum(unseen.values())
+            # At most half of the time goes into starting workers.
+            entered[home] = now + max(stay, 2 * self._start_seconds)
         return self._homes[home].next_unit()

@@ -102,9 +102,8 @@ class AgentWorker(Worker):
         if case.threaded_file:
             self._child.read_logs()
             self._child.send({"do": "continue", "next_test": None})
-        self._running[case.id] = _Running(
-            case, now, now + (self._seat.timeout or self._context.timeout(case))
-        )
+        limit = self._seat.timeout or self._context.timeout(case)
+        self._running[case.id] = _Running(case, now, self._deadline_for(now + limit))
         self._blame_running()
 
     def _review(self, *, spent: bool) -> None:
@@ -142,14 +141,14 @@ class AgentWorker(Worker):
 
     async def _time_out(self, listener: Listener) -> None:
         now = time.monotonic()
-        stacks = await postmortem.stacks(self._child, is_agent=True)
+        stacks = await self._stacks(is_agent=True)
         output = self.close()
         if not self._running:
             raise WorkerLost("A worker hung before its test began.", stacks)
-        # The others that were running get no result, and so run again.
-        late = min(self._running.values(), key=lambda one: one.deadline)
-        message = f"Still running after {self._context.timeout(late.case):g} s."
-        listener.result(late.case, Result("timeout", now - late.began, message, stacks, output))
+        # Those that had time left get no result, and so run again.
+        for late in (one for one in self._running.values() if one.deadline <= now):
+            message = self._still_running(late.case, now - late.began)
+            listener.result(late.case, Result("timeout", now - late.began, message, stacks, output))
 
     def _died(self, listener: Listener) -> None:
         now, child = time.monotonic(), self._child
@@ -167,7 +166,9 @@ class AgentWorker(Worker):
     async def retire(self) -> None:
         if not self._gone:
             self._handed_over = True
-            await self._exits.retire(self._child, is_sound=self.reusable)
+            await self._exits.retire(
+                self._child, is_sound=self.reusable, is_sole=self._seat.is_sole
+            )
 
     def close(self) -> str:
         self.reusable, self._gone = False, True

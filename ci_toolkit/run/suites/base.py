@@ -1,18 +1,23 @@
 """What the supervisor needs from a kind of suite."""
 
+import contextlib
 import glob
+import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from ci_toolkit.agent.messages import Collected, Holding
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.model import Case, Inventory, Job, Result, WorkerLost
+from ci_toolkit.run.model import Case, Job, Result, WorkerLost
+from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.processes.agents import Agents
 from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.selection import Selection
 
 
 class Listener(Protocol):
@@ -31,13 +36,16 @@ class Listener(Protocol):
 class Seat:
     """Where and for what a worker is started."""
 
-    name: str
-    number: int
-    home: str
     round: int
-    variables: Mapping[str, str]  # its devices
+    number: int = 0
+    name: str = ""
+    home: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)  # its devices
     sanitized: bool = True  # or else on the interpreter that detects nothing
     timeout: float | None = None  # in place of each test's own
+    tests: Sequence[Case] = ()  # all that it will run, if that is known: it needs only their files
+    imports_all: bool = False  # every file of the suite, as plain pytest does
+    is_sole: bool = False  # it has a session of pytest's to itself, with all of the run's tests
 
 
 class Worker(ABC):
@@ -51,6 +59,19 @@ class Worker(ABC):
     async def run(self, job: Job, listener: Listener) -> None:
         """Gives a result for at least one of the job's tests, or raises WorkerLost."""
 
+    def _deadline_for(self, own: float) -> float:
+        """A test that is run apart is cancelled instead, since it has its result already."""
+        return own if self._seat.tests else min(own, self._context.deadlines.running_tests)
+
+    async def _stacks(self, *, is_agent: bool) -> str:
+        left = self._context.deadlines.tests - time.monotonic()
+        return await postmortem.stacks(self._child, is_agent=is_agent, within=left)
+
+    def _still_running(self, case: Case, seconds: float) -> str:
+        if seconds < (limit := self._context.timeout(case)):
+            return f"Still running after {seconds:.0f} s, when --walltime ran out."
+        return f"Still running after {limit:g} s."
+
     async def retire(self) -> None:  # noqa: B027 (optional)
         """Lets the worker end in good order."""
 
@@ -59,9 +80,27 @@ class Worker(ABC):
         return self._child.close()
 
 
+class _InOrder:
+    """Listens to tests that one worker after another runs in their order."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.waiting = deque(cases)
+        self.results: dict[Case, Result] = {}
+
+    def result(self, case: Case, result: Result) -> None:
+        self.results[case] = result
+
+    def prepared(self, seconds: float) -> None:
+        pass
+
+    def next_test(self) -> str | None:
+        return self.waiting[0].id if self.waiting else None
+
+
 class Suite(ABC):
     checks_gil = True  # after importing the tests and after each one
     sees_loaded_modules = True
+    can_run_apart = False  # any test, with or without the sanitizer
     start_seconds = 0.0  # what a new worker costs
 
     def __init__(self, context: Context, agents: Agents) -> None:
@@ -69,8 +108,8 @@ class Suite(ABC):
         self.agents = agents
 
     @abstractmethod
-    async def collect(self) -> Inventory:
-        """Raises RunStopped if there is nothing to go on with."""
+    async def collect(self, selection: Selection) -> None:
+        """Adds the tests as it finds them. Raises RunStopped if there is nothing to go on with."""
 
     @abstractmethod
     def jobs(self, cases: Sequence[Case]) -> list[Job]: ...
@@ -78,9 +117,28 @@ class Suite(ABC):
     @abstractmethod
     def worker(self, seat: Seat) -> Worker: ...
 
-    def lone_jobs(self, cases: Sequence[Case]) -> list[Job]:
-        """For running failed tests again, each in a new worker. None where that is not done."""
-        return []
+    async def run_apart(self, seat: Seat, *, in_one_thread: bool = False) -> dict[Case, Result]:
+        """Runs the seat's tests once more, and records no result. Some may have none."""
+        listener, pool = _InOrder(seat.tests), self.context.suite.devices
+        jobs = {job.cases[0]: job for job in self.jobs(seat.tests)}
+        devices = {pool.variable: ",".join(pool.pool[: pool.per_worker])} if pool else {}
+        with contextlib.suppress(WorkerLost):
+            while listener.waiting:
+                name, home = self.context.new_worker_name(), jobs[listener.waiting[0]].home
+                worker = self.worker(replace(seat, name=name, home=home, variables=devices))
+                try:
+                    while listener.waiting and worker.reusable:
+                        job = jobs[listener.waiting.popleft()]
+                        await worker.run(replace(job, in_one_thread=in_one_thread), listener)
+                    if seat.is_sole:
+                        await worker.retire()
+                finally:
+                    worker.close()
+        return listener.results
+
+    def imported_all(self, case: Case) -> bool:
+        """Whether this test's worker had imported all that the suite's own runner would."""
+        return True
 
     def record_collection(self, found: Collected) -> list[Case]:
         """Records what an agent noticed while it imported these tests."""
@@ -94,7 +152,7 @@ class Suite(ABC):
         """A new worker that can run this test, and that explores an object of the test's."""
         raise WorkerLost("Only a test of a pytest suite can give one.")
 
-    async def finish(self) -> None:  # noqa: B027 (optional)
+    async def finish(self, cases: Sequence[Case]) -> None:  # noqa: B027 (optional)
         """After the last test of a run that was not cut short."""
 
     def close(self) -> None:  # noqa: B027 (optional)

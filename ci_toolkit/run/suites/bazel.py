@@ -15,6 +15,7 @@ from ci_toolkit.run.output import Output
 from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker
 from ci_toolkit.run.suites.bazel_events import BuildEvents, TargetResult, canonical
 from ci_toolkit.run.suites.command import split_arguments
@@ -46,7 +47,7 @@ class BazelSuite(Suite):
     checks_gil = False
     sees_loaded_modules = False
 
-    async def collect(self) -> Inventory:
+    async def collect(self, selection: Selection) -> None:
         context = self.context
         command = _bazel(context)
         variables = context.variables({})
@@ -73,7 +74,7 @@ class BazelSuite(Suite):
         if child.status != 0:
             raise RunStopped("Collection failed: `bazel query` could not list the tests.", output)
         labels = dict.fromkeys(map(canonical, listing.read_text(errors="replace").split()))
-        return Inventory([Case(label, file=label) for label in labels])
+        selection.add(Inventory([Case(label, file=label) for label in labels]))
 
     def jobs(self, cases: Sequence[Case]) -> list[Job]:
         """One call for all, with the whole budget: Bazel schedules its tests itself."""

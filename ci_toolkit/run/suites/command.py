@@ -9,6 +9,7 @@ from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Inventory, Job, Result, RunStopped
 from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker, expand
 
 SKIPPED_STATUS = 77  # as in Automake, Meson and CTest
@@ -32,11 +33,11 @@ class CommandSuite(Suite):
         tests = expand(named or suite.tests, self.context.workspace.cwd)
         return {test: [*command, *options, test] for test in tests}
 
-    async def collect(self) -> Inventory:
+    async def collect(self, selection: Selection) -> None:
         if not self.context.suite.command:
             raise RunStopped("A suite of the kind `command` needs a `command` in its recipe.")
         self._by_test = self._commands()
-        return Inventory([Case(test, file=test) for test in self._by_test])
+        selection.add(Inventory([Case(test, file=test) for test in self._by_test]))
 
     def jobs(self, cases: Sequence[Case]) -> list[Job]:
         return [Job((case,), self.context.weight(case), alone=True) for case in cases]
@@ -56,11 +57,13 @@ class _CommandWorker(Worker):
         variables = context.variables(self._seat.variables, log_path=f"{child.logs.folder}/shared")
         began = time.monotonic()
         child.spawn(self._commands[case.id], variables, talks=False)
-        has_exited = await child.exits_within(context.timeout(case))
+        has_exited = await child.exits_within(
+            self._deadline_for(began + context.timeout(case)) - began
+        )
         seconds = time.monotonic() - began
         if not has_exited:
-            stacks = await postmortem.stacks(child, is_agent=False)
-            message = f"Still running after {context.timeout(case):g} s."
+            stacks = await self._stacks(is_agent=False)
+            message = self._still_running(case, seconds)
             listener.result(case, Result("timeout", seconds, message, stacks, child.close()))
             return
         await child.linger()

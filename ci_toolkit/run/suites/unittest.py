@@ -14,6 +14,7 @@ from ci_toolkit.run.model import Case, Inventory, Job, RunStopped, WorkerLost
 from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.processes.exits import Exits
 from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.agent_worker import AgentWorker
 from ci_toolkit.run.suites.base import Seat, Suite, Worker, expand
 
@@ -28,7 +29,6 @@ def _is_script(word: str) -> bool:
 
 class _UnittestSuite(Suite):
     _exit: Literal["now", "never"] = "now"
-    _worker_memory = 0
     _raced_at_import: frozenset[str] = frozenset()
 
     @abstractmethod
@@ -49,14 +49,14 @@ class _UnittestSuite(Suite):
         variables = {"TEST_TMPDIR": str(folder), **(seat.variables if seat else {})}
         self.agents.spawn(child, task, variables, raced=file in self._raced_at_import)
 
-    async def _list(self, file: str) -> list[Case]:
+    async def _list(self, file: str) -> Inventory:
         context = self.context
         child = Child(context, context.new_worker_name(), Blame(phase="collection"))
         began = time.monotonic()
         try:
             self._spawn(child, file, None)
             found = await self.agents.wait_for(child, Collected)
-            self._worker_memory = max(self._worker_memory, child.memory())
+            memory = child.memory()
             await child.exits_within(context.collection_timeout)
         finally:
             child.close()
@@ -65,7 +65,7 @@ class _UnittestSuite(Suite):
         self.start_seconds = max(self.start_seconds, (time.monotonic() - began) / (len(files) or 1))
         if child.has_reported:
             self._raced_at_import |= files
-        return cases
+        return Inventory(cases, [file], worker_memory=memory)
 
     def jobs(self, cases: Sequence[Case]) -> list[Job]:
         weight = self.context.weight
@@ -104,9 +104,9 @@ class RegrtestSuite(_UnittestSuite):
                 words.append(word)
         return [*words, *dict.fromkeys(modules)]
 
-    async def collect(self) -> Inventory:
+    async def collect(self, selection: Selection) -> None:
         try:
-            return Inventory(await self._list(""), worker_memory=self._worker_memory)
+            selection.add(await self._list(""))
         except WorkerLost as lost:
             raise RunStopped(f"Collection failed. {lost.message}", lost.detail) from None
 
@@ -142,7 +142,7 @@ class AbsltestSuite(_UnittestSuite):
         scripts, options = self._selection()
         return [*self._targets.get(file, ()), *options, *scripts[file]]
 
-    async def collect(self) -> Inventory:
+    async def collect(self, selection: Selection) -> None:
         context = self.context
         scripts = list(self._selection()[0])
         if not scripts:
@@ -150,23 +150,25 @@ class AbsltestSuite(_UnittestSuite):
         if context.options.replay.only:
             wanted = {test.partition("::")[0] for test in context.options.replay.only}
             scripts = [script for script in scripts if script in wanted]
+        sizes = {}
+        for script in scripts:
+            if (path := context.workspace.cwd / script).is_file():
+                sizes[script] = path.stat().st_size
+            else:
+                context.recorder.problem(f"There is no test script {script}.")
+        selection.divide(sizes)
         turns = asyncio.Semaphore(context.budget)
 
-        async def list_script(script: str) -> list[Case]:
-            if not (context.workspace.cwd / script).is_file():
-                context.recorder.problem(f"There is no test script {script}.")
-                return []
+        async def list_script(script: str) -> None:
             async with turns:
                 try:
-                    return await self._list(script)
+                    selection.add(await self._list(script))
                 except WorkerLost as lost:
                     context.recorder.problem(f"Collection failed. {lost.message}", lost.detail)
-                    return []
 
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(list_script(script)) for script in scripts]
+                for script in filter(selection.wants, sizes):
+                    group.create_task(list_script(script))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        cases = [case for task in tasks for case in task.result()]
-        return Inventory(cases, worker_memory=self._worker_memory)

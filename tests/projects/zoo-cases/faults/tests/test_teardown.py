@@ -1,10 +1,12 @@
 import pytest
 import zoo
+from clock import spend
 
 
 @pytest.fixture(scope="module")
 def never_ends():
     yield
+    spend(15)
     zoo.wait_forever()
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import pytest
 
-from . import internals
-from .messages import Place, Summary
+from .. import internals
+from ..messages import Place, Summary
 
 
 def switch_off_xdist(options: argparse.Namespace) -> str:
@@ -78,34 +78,61 @@ def lift_hypothesis_deadline(item: pytest.Item) -> None:
 
 
 class _QuietReporter:
-    """Stands in for the terminal reporter, which plugins look up, without following tests."""
+    """Stands in for the terminal reporter, which plugins look up. It prints nothing of tests."""
 
-    def __init__(self, reporter: object) -> None:
+    def __init__(self, reporter: Any) -> None:
         self._reporter = reporter
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._reporter, name)
 
 
+class _CountingReporter(_QuietReporter):
+    """For hooks that look at the reporter's counts when the session ends."""
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        config = self._reporter.config
+        category = config.hook.pytest_report_teststatus(report=report, config=config)[0]
+        self._reporter.stats.setdefault(category, []).append(report)
+
+    def pytest_warning_recorded(self, warning_message: Any, nodeid: str) -> None:
+        self._reporter.pytest_warning_recorded(warning_message, nodeid)
+
+
+def pose_as_xdist_worker(config: Any, place: Place) -> None:
+    name, count = f"gw{place['seat']}", place["seats"]
+    config.workerinput = {"workerid": name, "workercount": count, "testrunuid": place["run"]}
+    vars(config).setdefault("workeroutput", {})
+    os.environ.update(PYTEST_XDIST_WORKER=name, PYTEST_XDIST_WORKER_COUNT=str(count))
+
+
+def stop_posing(config: Any) -> None:
+    if vars(config).pop("workerinput", None):
+        os.environ.pop("PYTEST_XDIST_WORKER", None)
+
+
 @contextlib.contextmanager
-def as_worker(config: Any, place: Place, *, like_xdist: bool, quiet: bool) -> Iterator[None]:
+def as_worker(config: Any, place: Place, *, like_xdist: bool, is_judged: bool) -> Iterator[None]:
+    """`is_judged`: hooks will look at what the tests did, and need the real reporter then."""
     plugins = config.pluginmanager
-    if quiet and (reporter := plugins.get_plugin("terminalreporter")):
+    if reporter := plugins.get_plugin("terminalreporter"):
         plugins.unregister(reporter)
-        plugins.register(_QuietReporter(reporter), "terminalreporter")
+        stand_in = (_CountingReporter if is_judged else _QuietReporter)(reporter)
+        plugins.register(stand_in, "terminalreporter")
     if plugins.has_plugin("tmpdir"):
         folder = Path(place["temporary_folder"])
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         internals.BASE_FOLDER.set(folder, internals.TEMPORARY_FOLDERS.get(config))
     if like_xdist:
         # Projects that run under xdist keep their workers' ports and databases apart by these.
-        name, count = f"gw{place['seat']}", place["seats"]
-        config.workerinput = {"workerid": name, "workercount": count, "testrunuid": place["run"]}
-        os.environ.update(PYTEST_XDIST_WORKER=name, PYTEST_XDIST_WORKER_COUNT=str(count))
+        pose_as_xdist_worker(config, place)
     try:
         yield
     finally:
-        vars(config).pop("workerinput", None)
+        stop_posing(config)
+        if reporter and is_judged:
+            plugins.unregister(stand_in)
+            plugins.register(reporter, "terminalreporter")
 
 
 class Coverage:
@@ -120,11 +147,11 @@ class Coverage:
         self._limit = 0.0
 
     @contextlib.contextmanager
-    def loading(self, config: pytest.Config, *, is_worker: bool) -> Iterator[None]:
+    def loading(self, config: pytest.Config, *, is_first: bool) -> Iterator[None]:
         options = config.known_args_namespace
         # Switching contexts takes far longer than a test does, and only the totals are kept.
         options.cov_context = None
-        if is_worker:
+        if not is_first:
             options.cov_append = True  # or it would erase what its siblings have measured
         is_wanted = getattr(options, "cov_source", None)
         if is_wanted and os.environ.get("COVERAGE_CORE") != "pytrace":

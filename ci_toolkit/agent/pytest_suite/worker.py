@@ -9,12 +9,13 @@ from typing import Any
 
 import pytest
 
-from . import internals, pytest_plugins
-from .channel import describe, host
-from .main import Agent
-from .messages import Exit, Run, Verdict
-from .pytest_collection import skip_reason
-from .pytest_threads import Threading
+from .. import internals
+from ..channel import describe, host
+from ..main import Agent
+from ..messages import Exit, Run, Verdict
+from . import plugins
+from .collection import skip_reason
+from .threads import Threading
 
 _RANK = {"passed": 0, "skipped": 1, "xfailed": 2, "failed": 3}
 _MACHINERY = re.compile(
@@ -78,7 +79,7 @@ class Worker:
         self._next, self._verdict, self._setup_seconds, self._called = None, None, 0.0, False
         try:
             self._threading.prepare(item, in_one_thread=order["in_one_thread"])
-            pytest_plugins.lift_hypothesis_deadline(item)
+            plugins.lift_hypothesis_deadline(item)
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=self._after.get(item))
         except BaseException as error:
             # pytest.exit(), KeyboardInterrupt or a plugin's fault: they end this worker only.

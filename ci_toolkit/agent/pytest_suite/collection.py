@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from . import internals, pytest_plugins
-from .channel import host
-from .ids import numbered
-from .messages import CaseFields, Failure
+from .. import internals
+from ..ids import numbered
+from ..messages import CaseFields, Failure
+from . import plugins
 
 if TYPE_CHECKING:
-    from .pytest_threads import Threading
+    from .threads import Threading
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -27,19 +27,22 @@ def _storable(text: str) -> str:
 
 
 class Collection:
-    def __init__(self, wanted_files: list[str] | None, fatal_files: list[str]) -> None:
-        self._wanted_files = None if wanted_files is None else set(wanted_files)
-        self._fatal_files = fatal_files
+    def __init__(self, only: list[str] | None) -> None:
+        self._only = only
         self._cwd = os.getcwd()
         self._file_ids: dict[Path, str] = {}
         self._collecting = ""
-        self._skipped: dict[str, str] = {}
         self._shared: dict[int, tuple[str, list[str]]] = {}
-        self.errors: list[Failure] = []
-        self.deselected: dict[str, int] = {}
+        self.deselected: dict[str, dict[str, int]] = {}  # by file, and then by reason
         self.dist = ""  # how the project would have xdist distribute its tests
+        self.forget()
 
-    def _file_id(self, path: Path) -> str:
+    def forget(self) -> None:
+        """What has been collected so far is another process's to tell."""
+        self._skipped: dict[str, str] = {}
+        self.errors: dict[str, Failure] = {}  # by collector
+
+    def file_id(self, path: Path) -> str:
         """Relative to the project, or to site-packages for installed tests. Never a machine's."""
         if path not in self._file_ids:
             installed = [folder for folder in sys.path if folder.endswith("site-packages")]
@@ -49,24 +52,17 @@ class Collection:
 
     def _id(self, node: Any) -> str:
         _, separator, rest = str(node.nodeid).partition("::")
-        return self._file_id(node.path) + separator + _storable(rest)
+        return self.file_id(node.path) + separator + _storable(rest)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> object:
-        if not isinstance(collector, pytest.File):
-            return None
-        file = self._file_id(collector.path)
-        # pytest insists on finding a test that is named on its command line.
-        named = any("::" in argument for argument in collector.config.args)
-        unwanted = self._wanted_files is not None and file not in self._wanted_files and not named
-        if unwanted or file in self._fatal_files:
-            return pytest.CollectReport(collector.nodeid, "passed", None, [])
-        host.send({"event": "collecting", "file": file})
-        return None
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self) -> None:
-        host.send({"event": "collecting", "file": ""})
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        if self._only is not None:
+            wanted, by_id = set(self._only), self.by_id(items)
+            items[:] = [item for name, item in by_id.items() if name in wanted]
+            others = [item for name, item in by_id.items() if name not in wanted]
+            config.hook.pytest_deselected(items=others)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self._collecting = self._id(collector)
@@ -75,7 +71,7 @@ class Collection:
         # A collector that fails or skips has no children, so it is the one that started last.
         if report.failed:
             message = f"Collecting {self._collecting} failed."
-            self.errors.append({"message": message, "detail": report.longreprtext})
+            self.errors[self._collecting] = {"message": message, "detail": report.longreprtext}
         elif report.skipped:
             self._skipped[self._collecting] = skip_reason(report)
 
@@ -93,15 +89,17 @@ class Collection:
             internals.BY_MARK.attribute: f"-m {option.markexpr}",
         }.get(frame.f_code.co_name if frame else "")
         reason = reason or ("--deselect" if module == internals.BY_OPTION.module else module)
-        self.deselected[reason] = self.deselected.get(reason, 0) + len(items)
+        for item in items:
+            counts = self.deselected.setdefault(self.file_id(item.path), {})
+            counts[reason] = counts.get(reason, 0) + 1
 
-    def by_id(self, session: pytest.Session) -> dict[str, pytest.Item]:
-        return numbered((self._id(item), item) for item in session.items)
+    def by_id(self, items: list[pytest.Item]) -> dict[str, pytest.Item]:
+        return numbered((self._id(item), item) for item in items)
 
     def describe(self, items: dict[str, pytest.Item], threading: "Threading") -> list[CaseFields]:
         cases: list[CaseFields] = []
         for name, item in items.items():
-            case: CaseFields = {"id": name, "file": self._file_id(item.path)}
+            case: CaseFields = {"id": name, "file": self.file_id(item.path)}
             if self.dist and (group := self._xdist_group(item)):
                 case.update({"group": group, "pinned": True})
             elif group := self._fixture_group(item):
@@ -110,15 +108,16 @@ class Collection:
                 case["weight"] = weight
             if reason := threading.reasons.get(item.nodeid):
                 case["single_threaded_reason"] = str(reason)
-            if timeout := pytest_plugins.declared_timeout(item):
+            if timeout := plugins.declared_timeout(item):
                 case["declared_timeout"] = timeout
             cases.append(case)
-        cases += ({"id": name, "file": name, "skipped": why} for name, why in self._skipped.items())
+        for name, why in self._skipped.items():
+            cases.append({"id": name, "file": name.partition("::")[0], "skipped": why})
         return cases
 
     def _xdist_group(self, item: pytest.Item) -> str:
         if self.dist == "loadfile":
-            return self._file_id(item.path)
+            return self.file_id(item.path)
         if self.dist == "loadscope":
             return self._id(item.parent)
         mark = item.get_closest_marker("xdist_group") if self.dist == "loadgroup" else None
@@ -151,7 +150,7 @@ class Collection:
                     names.setdefault("session" if wide else fixture.scope, []).append(name)
         owner = item.getparent(pytest.Class)
         if "module" in names:
-            return self._file_id(item.path), []
+            return self.file_id(item.path), []
         if "class" in names and owner:
             return self._id(owner), []
         return "", sorted(names.get("session", ()))

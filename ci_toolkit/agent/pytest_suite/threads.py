@@ -14,8 +14,8 @@ from typing import Any
 
 import pytest
 
-from . import internals
-from .runtime import native
+from .. import internals
+from ..runtime import native
 
 _ASYNC = "is async, and so runs in its plugin's event loop"
 
