@@ -83,12 +83,16 @@ def measure_start(folder: Path, target: list[str]) -> None:
     start, end = map(float, subprocess.check_output(command, cwd=folder, text=True).split())
     fifth = (end - start) / 5
     early = [*TOOLKIT, "test", *target, f"--walltime={fifth:.0f}s", "--json", "--out=early"]
-    passed = json.loads(subprocess.run(early, cwd=folder, stdout=subprocess.PIPE).stdout)["outcomes"]
+    passed = json.loads(subprocess.run(early, cwd=folder, stdout=subprocess.PIPE).stdout)[
+        "outcomes"
+    ]
     print(f"pytest collects in {end - start:.0f} s. In {fifth:.0f} s, a run has {passed}.")
     whole = collecting_seconds(target)
     for number in range(1, 5):
         own = collecting_seconds(target, f"--shard={number}/4", f"--durations={folder / 'merged'}")
-        print(f"Shard {number}/4 collects in {own:.0f} s of CPU: {own / whole:.2f} of {whole:.0f} s")
+        print(
+            f"Shard {number}/4 collects in {own:.0f} s of CPU: {own / whole:.2f} of {whole:.0f} s"
+        )
 
 
 def main() -> None:

@@ -1,1 +1,1 @@
-"""Plans and judges the races that `--explore` tries. docs/exploring.md describes the method."""
+"""All of `--explore` on the host: choosing trials, running them, and their reproducers."""

@@ -12,13 +12,13 @@ from ci_toolkit import events
 from ci_toolkit.agent.explore.values import Value
 from ci_toolkit.agent.messages import Surveyed
 from ci_toolkit.explore.cases import CaseName
-from ci_toolkit.explore.catalog import Catalog
 from ci_toolkit.explore.lab import Faults, Lab
 from ci_toolkit.explore.lessons import Lessons
 from ci_toolkit.explore.pairs import FIRST_PAIRS, SELF_PAIRS, Planner
 from ci_toolkit.explore.search import OUT_OF_TIME, Mishap, Race, Search, Tools
 from ci_toolkit.explore.source import HELD, Writer
 from ci_toolkit.explore.survey import Knowledge, Survey
+from ci_toolkit.run.catalog import Catalog
 
 MOST_HELD_TYPES = 4  # each costs a process that imports and runs a test
 _ANOTHER_SHARDS = 1_000_000  # how far such a case's pairs stand back within their tier

@@ -6,9 +6,9 @@ from itertools import product
 
 from ci_toolkit.agent.explore.values import HOLE, Value
 from ci_toolkit.events import Sharing
-from ci_toolkit.explore.catalog import Catalog
 from ci_toolkit.explore.source import ALSO_SHARED, HELD, SHARED, Pair, replaced
 from ci_toolkit.explore.survey import MOST_STATES, Knowledge
+from ci_toolkit.run.catalog import Catalog
 
 # A call that writes without a lock races with itself. Other pairs add its readers, first on the
 # same object and then anywhere, and at last other paths through the same operations.

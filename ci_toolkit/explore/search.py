@@ -11,13 +11,13 @@ from ci_toolkit.agent.explore.values import Value
 from ci_toolkit.agent.messages import Mode
 from ci_toolkit.events import PythonStack
 from ci_toolkit.explore import reproducers
-from ci_toolkit.explore.catalog import Catalog
 from ci_toolkit.explore.lab import CHECKING, Answer, Faults, Lab, is_fault, request
 from ci_toolkit.explore.pairs import FIRST_PAIRS, FURTHER_PAIRS, OVERLAPS, SECOND_PAIRS, Round
 from ci_toolkit.explore.source import HELD, Pair, Source, Writer
 from ci_toolkit.findings.identity import finding_id, label
 from ci_toolkit.findings.judge import Ruling
 from ci_toolkit.findings.stacks import telling_frame
+from ci_toolkit.run.catalog import Catalog
 from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.model import Report

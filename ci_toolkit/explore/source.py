@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ci_toolkit.agent.explore.values import HOLE, ITSELF, Value
 from ci_toolkit.events import Sharing
-from ci_toolkit.explore.catalog import Catalog
+from ci_toolkit.run.catalog import Catalog
 
 # In a call, these stand for the objects that both threads have.
 SHARED, ALSO_SHARED = Value("shared", kind="shared"), Value("also_shared", kind="shared")

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ci_toolkit.agent.explore.values import ITSELF, Samples, Value
 from ci_toolkit.agent.messages import Operation
 from ci_toolkit.explore import guesses
-from ci_toolkit.explore.catalog import Catalog
 from ci_toolkit.explore.lab import Faults, Lab, request
 from ci_toolkit.explore.source import Source, Writer
+from ci_toolkit.run.catalog import Catalog
 
 MOST_STATES = 3  # of one type, on which all its operations meet
 MOST_VARIANTS = 8  # of the arguments of one operation

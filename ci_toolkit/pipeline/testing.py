@@ -28,7 +28,7 @@ from ci_toolkit.run.inputs import read_inputs
 from ci_toolkit.run.recorder import Recorder, RunObserver
 from ci_toolkit.run.request import request_for
 from ci_toolkit.run.sanitizing import sanitizing_for
-from ci_toolkit.run.session import run_session
+from ci_toolkit.run.session import Stage, run_session
 from ci_toolkit.run.walltime import Deadlines
 from ci_toolkit.runfolder import RunRecord, RunWriter
 from ci_toolkit.spec.model import Spec
@@ -64,6 +64,14 @@ def _interrupted_at(deadline: float | None) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, earlier)
+
+
+def _after_tests(spec: Spec) -> Stage | None:
+    if not spec.explore:
+        return None
+    from ci_toolkit.explore.stage import explore  # only now, since it slows every start
+
+    return explore
 
 
 def run_tests(spec: Spec, progress: Progress, observer: RunObserver) -> Reported:
@@ -159,7 +167,7 @@ class Run:
             context = Context(
                 environment, workspace, spec, inputs, sanitizing, recorder, Path(temporary), ends
             )
-            interrupted = run_session(context, while_collecting=get_ready_to_save)
+            interrupted = run_session(context, get_ready_to_save, _after_tests(spec))
             shutil.rmtree(writer.logs / LIVE_FOLDER, ignore_errors=True)
             recorder.finish(time.monotonic() - self._began, interrupted=interrupted)
         return folder

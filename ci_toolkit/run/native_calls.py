@@ -8,7 +8,7 @@ from typing import Any
 
 from ci_toolkit import events
 from ci_toolkit.agent.messages import CallNews, Operation
-from ci_toolkit.explore.catalog import Catalog
+from ci_toolkit.run.catalog import Catalog
 
 
 def lines_in(folder: Path) -> Iterator[Any]:

@@ -7,7 +7,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 
 from ci_toolkit.machine import usable_memory
 from ci_toolkit.run import all_imports, walltime
@@ -34,16 +34,19 @@ SMALLEST_WORKER = 256 * _MIB
 # A worker that has grown by this much is replaced. The room is at least the first figure.
 LEAST_GROWTH, MOST_GROWTH = 256 * _MIB, 1024 * _MIB
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+Stage = Callable[[Suite, Sequence[Case]], Awaitable[None]]
 
 
 def affordable_workers(memory: int, worker_memory: int) -> int:
     return max(1, memory // (max(worker_memory, SMALLEST_WORKER) + LEAST_GROWTH))
 
 
-def run_session(context: Context, while_collecting: Callable[[], None]) -> bool:
+def run_session(
+    context: Context, while_collecting: Callable[[], None], after_tests: Stage | None
+) -> bool:
     """Runs until done, or until its deadline. True if it was interrupted."""
     with _handlers_restored():
-        return asyncio.run(_guarded(context, while_collecting))
+        return asyncio.run(_guarded(context, while_collecting, after_tests))
 
 
 @contextlib.contextmanager
@@ -61,9 +64,11 @@ def _patience(deadline: float) -> float | None:
     return max(deadline - time.monotonic(), 0) if deadline < math.inf else None
 
 
-async def _guarded(context: Context, while_collecting: Callable[[], None]) -> bool:
+async def _guarded(
+    context: Context, while_collecting: Callable[[], None], after_tests: Stage | None
+) -> bool:
     loop = asyncio.get_running_loop()
-    work = asyncio.create_task(_run(context, while_collecting))
+    work = asyncio.create_task(_run(context, while_collecting, after_tests))
     interrupted = loop.create_future()
     if threading.current_thread() is threading.main_thread():
         for number in _STOP_SIGNALS:
@@ -83,7 +88,9 @@ async def _guarded(context: Context, while_collecting: Callable[[], None]) -> bo
     return interrupted.done()
 
 
-async def _run(context: Context, while_collecting: Callable[[], None]) -> None:
+async def _run(
+    context: Context, while_collecting: Callable[[], None], after_tests: Stage | None
+) -> None:
     module, name = _KINDS[context.suite.kind].split(":")
     kind = getattr(importlib.import_module(f"ci_toolkit.run.suites.{module}"), name)
     agents = Agents(context)
@@ -96,7 +103,7 @@ async def _run(context: Context, while_collecting: Callable[[], None]) -> None:
             recorder.problem(stop.message)
             recorder.cut_short = True
         else:
-            if not context.options.explore:
+            if not after_tests:
                 recorder.observer.stage("finishing")
             await suite.finish(selection.mine)
         suite.close()
@@ -105,10 +112,8 @@ async def _run(context: Context, while_collecting: Callable[[], None]) -> None:
         # An empty shard speaks too, since the problem counts only if every shard has it.
         if not selection.is_empty and suite.sees_loaded_modules and not recorder.cut_short:
             loaded.require_target(recorder, is_whole=context.options.shard.total == 1)
-        if context.options.explore:
-            from ci_toolkit.run.exploring import Exploring
-
-            await Exploring(context, suite).run()
+        if after_tests:
+            await after_tests(suite, selection.mine)
     finally:
         suite.close()
         context.recorder.emit(context.native_calls.summary(context.recorder.calls_named))

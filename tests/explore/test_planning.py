@@ -12,11 +12,11 @@ from ci_toolkit.agent.messages import Operation
 from ci_toolkit.events import SHARINGS
 from ci_toolkit.explore import reproducers
 from ci_toolkit.explore.cases import CaseName
-from ci_toolkit.explore.catalog import Catalog
 from ci_toolkit.explore.guesses import CONTAINERS
 from ci_toolkit.explore.pairs import FIRST_PAIRS, FURTHER_PAIRS, Planner, crossed
 from ci_toolkit.explore.source import Writer
 from ci_toolkit.explore.survey import Knowledge, call_of
+from ci_toolkit.run.catalog import Catalog
 
 ONE = Value("1", kind="int")
 MEMBERS = {"add": (ONE,), "__setitem__": (ONE, ONE), "extend": CONTAINERS[:1]}

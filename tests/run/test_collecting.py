@@ -95,7 +95,7 @@ def sharded(zoo):
 
 def test_shards_import_their_own_files_and_add_up(sharded):
     project, run_shards = sharded
-    (first, here), (second, there) = run_shards(dict(a=4, b=5, c=3, d=1, e=1, f=2))
+    (first, here), (second, there) = run_shards({"a": 4, "b": 5, "c": 3, "d": 1, "e": 1, "f": 2})
     assert (first.code, second.code) == (0, 0), first.output + second.output
     assert (set(here), set(there)) == (set("bdf"), set("abcdef"))  # the second, for that one test
     merged = project.report(first.folder, second.folder)

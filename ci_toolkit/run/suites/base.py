@@ -45,6 +45,7 @@ class Seat:
     timeout: float | None = None  # in place of each test's own
     tests: Sequence[Case] = ()  # all that it will run, if that is known: it needs only their files
     imports_all: bool = False  # every file of the suite, as plain pytest does
+    hold: Holding | None = None  # it runs for exploring's sake
     is_sole: bool = False  # it has a session of pytest's to itself, with all of the run's tests
 
 

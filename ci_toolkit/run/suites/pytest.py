@@ -169,7 +169,7 @@ class PytestSuite(Suite):
     def worker(self, seat: Seat) -> Worker:
         home = self._homes[seat.home]
         source, parent = home.source, home.source.part.child
-        if source.forks and parent.status is not None:
+        if source.forks and parent.status is not None and not seat.hold:
             cause = postmortem.cause_of_death(parent)
             self._stop_forking(source, f"the process that they were forked from {cause}")
         place = self._place(seat.number, f"{source.temporary_folder}/{seat.name}")
@@ -182,10 +182,12 @@ class PytestSuite(Suite):
             files = sorted({case.file for case in seat.tests}) or home.files
             task = self._task(None if seat.imports_all else files, place)
             task["only"] = [case.id for case in seat.tests] if seat.is_sole else None
-            raced = source.part.has_raced
-            self.agents.spawn(child, task, seat.variables, raced=raced, sanitized=seat.sanitized)
+            raced, sanitized = source.part.has_raced, seat.sanitized
+            self.agents.spawn(
+                child, task, seat.variables, raced=raced, hold=seat.hold, sanitized=sanitized
+            )
 
-        if source.forks and seat.sanitized and not seat.imports_all:
+        if source.forks and seat.sanitized and not (seat.imports_all or seat.hold):
             return AgentWorker(self, seat, fork, self._fork_exits)
         return AgentWorker(self, seat, spawn, self._fresh_exits)
 

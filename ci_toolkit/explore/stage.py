@@ -1,30 +1,25 @@
 """`--explore`: after the tests, adds the cases that race what they used."""
 
-import asyncio
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from ci_toolkit import events
-from ci_toolkit.agent.explore.values import Lesson
-from ci_toolkit.agent.messages import ExploreTask, Holding, Ready, Surveyed, is_a
+from ci_toolkit.agent.messages import ExploreTask, Ready, Surveyed, is_a
 from ci_toolkit.explore.cases import CaseName
 from ci_toolkit.explore.exploration import Exploration, Settings
+from ci_toolkit.explore.explorers import Clock, Explorers
 from ci_toolkit.explore.lab import Lab
 from ci_toolkit.explore.lessons import Lessons
 from ci_toolkit.explore.search import Race
+from ci_toolkit.explore.teaching import learn_what_was_missed, taught
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.context import Context
-from ci_toolkit.run.explorers import Clock, Explorers
-from ci_toolkit.run.model import Case, Job, Result, WorkerLost
-from ci_toolkit.run.native_calls import lines_in
+from ci_toolkit.run.model import Case, Result, WorkerLost
 from ci_toolkit.run.processes.child import Child
-from ci_toolkit.run.processes.exits import Exits
 from ci_toolkit.run.recorder import Blame
-from ci_toolkit.run.suites.agent_worker import AgentWorker
-from ci_toolkit.run.suites.base import Seat, Suite
+from ci_toolkit.run.suites.base import Suite
 from ci_toolkit.wording import counted
 
 REPEATING_PART = 0.5  # of what --walltime leaves, at most
@@ -34,20 +29,8 @@ _RESERVE_SECONDS, _RESERVE_PART = 10.0, 0.2  # of --walltime, for trials that ar
 _RULE = "==================\n"
 
 
-class _Repeating:
-    """Listens to tests that run only to teach. Each has had its result."""
-
-    def __init__(self, tests: list[str]) -> None:
-        self.waiting = tests
-
-    def result(self, case: Case, result: Result) -> None:
-        pass
-
-    def prepared(self, seconds: float) -> None:
-        pass
-
-    def next_test(self) -> str | None:
-        return self.waiting[0] if self.waiting else None
+async def explore(suite: Suite, cases: Sequence[Case]) -> None:
+    await Exploring(suite.context, suite).run(cases)
 
 
 class Exploring:
@@ -79,15 +62,16 @@ class Exploring:
         self._suite.agents.spawn(child, self._task(import_in_forks), {})
         return await self._suite.agents.wait_for(child, Surveyed)
 
-    async def run(self) -> None:
+    async def run(self, cases: Sequence[Case]) -> None:
         context, options, recorder = self._context, self._context.options, self._recorder
         if not self._code.extensions:
             name = context.environment.recipe.name
             recorder.problem(f"Nothing could be explored: {name} has no extension module.")
             return
         recorder.observer.stage("exploring")
-        await self._learn_what_was_missed()
-        lessons = Lessons.of(self._taught(), self._holds_secret)
+        seconds = (self._latest - time.monotonic()) * REPEATING_PART
+        await learn_what_was_missed(self._suite, cases, self._task(False), seconds)
+        lessons = Lessons.of(taught(context), self._holds_secret)
         context.native_calls.read()
         with self._labs:
             lab = Explorers(context, self._start, self._clock, context.budget)
@@ -110,51 +94,6 @@ class Exploring:
         self._add_notes(found, exploration)
         if not summary.pairs:
             recorder.problem(_nothing_explored(summary), in_all_shards=True)
-
-    def _taught(self) -> Iterator[Lesson]:
-        return map(Lesson.load, lines_in(self._context.lessons))
-
-    async def _learn_what_was_missed(self) -> None:
-        """Repeats the tests that threads kept from teaching, so that no option finds less."""
-        context, by_file = self._context, dict[str, list[str]]()
-        had_copies = context.options.threads > 1
-        missed = {
-            one.test
-            for one in self._taught()
-            if one.test and (one.missed_own_calls or (one.missed_others_calls and had_copies))
-        }
-        for test in sorted(missed) if context.suite.kind == "pytest" else ():
-            by_file.setdefault(test.partition("::")[0], []).append(test)
-        files = iter(by_file.values())
-        seats = (self._repeat_files(files, seat) for seat in range(context.budget))
-        try:
-            async with asyncio.timeout((self._latest - time.monotonic()) * REPEATING_PART):
-                await asyncio.gather(*seats)
-        except TimeoutError:
-            self._recorder.note(
-                "--walltime left too little time to learn the calls of all tests that ran in "
-                "threads, so exploring may lack their arguments."
-            )
-
-    async def _repeat_files(self, files: Iterator[list[str]], seat: int) -> None:
-        for tests in files:
-            file = tests[0].partition("::")[0]
-            try:
-                while tests:
-                    await self._repeat(tests, seat)
-            except WorkerLost as lost:
-                self._recorder.note(f"Exploring may lack the arguments of {file}. {lost.message}")
-
-    async def _repeat(self, tests: list[str], number: int) -> None:
-        """Takes tests of one file off the list, as long as one new worker can run them."""
-        context, listener = self._context, _Repeating(tests)
-        nothing: Holding = {"type": "", "task": self._task(False)}
-        start = partial(self._suite.spawn_holding, test=tests[0], hold=nothing)
-        seat = Seat(context.new_worker_name(), number, "", 1, {})
-        worker = AgentWorker(self._suite, seat, start, Exits(context, "never"))
-        with contextlib.closing(worker):
-            while tests and worker.reusable:
-                await worker.run(Job((Case(tests.pop(0)),), in_one_thread=True), listener)
 
     def _settings(self) -> Settings:
         options = self._context.options
