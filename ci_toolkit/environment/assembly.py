@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from ci_toolkit.build.compiling import packages
 from ci_toolkit.build.compiling.context import BuildContext
+from ci_toolkit.build.compiling.noop_python import noop_python
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.planning import keys
 from ci_toolkit.build.steps import Plan, Step
@@ -27,7 +28,7 @@ from ci_toolkit.environment.plugin_bytecode import COMPILER, plugin_bytecode
 INVENTORY_FILE = "inventory.json"
 
 # Raise this when a change here, or in the inventory, changes what an environment holds.
-_ASSEMBLY_LOGIC = "3"
+_ASSEMBLY_LOGIC = "4"
 
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
@@ -69,7 +70,7 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
             layers += [packages.package_layer(context, python, interpreter, plan.packages, label)]
         if any(package.name == "pytest" for package in plan.packages):
             layers += [plugin_bytecode(context, python, interpreter, layers[0], label)]
-        return [*layers, own_code(context, python, interpreter)]
+        return [*layers, *(one(context, python, interpreter) for one in (noop_python, own_code))]
 
     def fill(folder: Path) -> None:
         store.progress.start(label, "installing the test requirements")

@@ -106,3 +106,17 @@ def test_the_back_ends_warnings_stay_off_the_terminal(toolkit, copy_project, tmp
     script = f"# {tmp_path}\nimport setuptools, warnings\nwarnings.warn('Old!')\nsetuptools.setup()"
     project = write_files(copy_project("tiny"), {"setup.py": script})
     assert "Old!" not in toolkit("build-tsan", cwd=project, expect=0).output
+
+
+def test_code_that_calls_the_sanitizer_loads_where_nothing_is_detected(toolkit, copy_project):
+    """A build imports it so, as does the second run of a failed test."""
+    code = """#include <sanitizer/tsan_interface.h>
+        void __sanitizer_print_stack_trace(void), AnnotateIgnoreReadsBegin(const char *, int);
+        void *unused[] = {__sanitizer_print_stack_trace, AnnotateIgnoreReadsBegin};
+        int answer(void) { return __tsan_get_current_fiber() ? 41 : 0; }"""
+    project = write_files(copy_project("tiny"), {"answer.c": code})
+    script = (
+        'for python in bin/python libexec/build-python; do "$CI_TOOLKIT_PREFIX/$python" -Ic '
+        "'import tiny; print(tiny.answer())'; done"
+    )
+    assert toolkit("run", "--", "sh", "-ec", script, cwd=project, expect=0).stdout == "41\n0\n"

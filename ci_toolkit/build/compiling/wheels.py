@@ -11,6 +11,7 @@ from pathlib import Path
 from ci_toolkit.build import export
 from ci_toolkit.build.compiling import fresh_cython, shims
 from ci_toolkit.build.compiling.context import INTERPRETER_HEADERS
+from ci_toolkit.build.compiling.noop_python import noop_python
 from ci_toolkit.build.compiling.packages import host_package, install, package_layer
 from ci_toolkit.build.compiling.recipe_build import RecipeBuild
 from ci_toolkit.build.compiling.scripts import run_script
@@ -72,6 +73,7 @@ class WheelBuild(RecipeBuild):
     def _make(self, entry: Path) -> None:
         step, env, wheels = self._step, self._env, fresh_folder(entry / "wheels")
         self._link(step.needs[:1])
+        link_tree(noop_python(self._context, step.needs[0], self._interpreter).tree, self._prefix)
         self._add_packages(step.build_requirements)
         self._link((*step.build_needs, *step.libraries))
         if env.noop_python.exists():
