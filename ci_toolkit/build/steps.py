@@ -33,12 +33,16 @@ class Step:
     prebuilt: bool = False
     external: ExternalPython | None = None
     released_with: Mapping[str, str] = field(default_factory=dict)  # cibuildwheel's variables
-    options: Mapping[str, str] = field(default_factory=dict)  # the value of each of the recipe's
     requirement: Pinned | None = None  # the one that it builds, if it has no recipe of its own
 
     @property
     def name(self) -> str:
         return self.recipe.name
+
+    @property
+    def options(self) -> dict[str, str]:
+        """The value of each of the recipe's, if that is what builds it."""
+        return {name: one.default for name, one in self.recipe.options.items() if self.source}
 
     @property
     def series(self) -> str:

@@ -32,7 +32,6 @@ from ci_toolkit.events import Record
 from ci_toolkit.progress import Progress
 from ci_toolkit.recipe.additions import with_additions
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, load_target
-from ci_toolkit.recipe.choices import configured, option_choices
 from ci_toolkit.recipe.implied import is_project
 from ci_toolkit.recipe.project.metadata import read_core_metadata
 from ci_toolkit.recipe.schema import Recipe
@@ -73,14 +72,13 @@ def _apt_packages(targets: Sequence[Recipe], spec: Spec) -> list[str]:
     packages: set[str] = set()
     stock = set(map(canonicalize_name, spec.prebuilt))
     for target in targets:
-        catalog = Catalog(target)
-        choices = option_choices(target, catalog, spec.recipe_options)
+        catalog = Catalog(target, spec.recipe_options)
         packages.update(choose_suite(target, spec.suite).apt)
         # A recipe that an option configures may be reached through a requirement.
-        names = [target.name, *(setting.rpartition(".")[0] for setting in choices)]
-        for recipe in catalog.in_build_order(names, choices):
+        names = [target.name, *(setting.rpartition(".")[0] for setting in catalog.choices)]
+        for recipe in catalog.in_build_order(names):
             if recipe.name not in stock:
-                packages.update(configured(recipe, choices).system.apt)
+                packages.update(recipe.system.apt)
     return sorted(packages)
 
 

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from ci_toolkit import shipped
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, nearest
+from ci_toolkit.recipe.choices import configured
 from ci_toolkit.recipe.implied import find_recipe_file, implied_recipe, project_name
 from ci_toolkit.recipe.loading import load_recipe
 from ci_toolkit.recipe.schema import Recipe, Suite
@@ -74,10 +75,42 @@ def choose_suite(recipe: Recipe, name: str) -> Suite:
 
 
 class Catalog:
-    """The recipes that one target can reach: itself, those beside it, and the shipped ones."""
+    """The recipes that one target can reach: itself, those beside it, and the shipped ones.
 
-    def __init__(self, target: Recipe) -> None:
+    Each comes with its options applied. `given`, from `--option`, wins over the target's
+    `configure`, and that over its defaults.
+    """
+
+    def __init__(self, target: Recipe, given: Mapping[str, str] | None = None) -> None:
         self._loaded = {target.name: target}
+        self.choices: dict[str, str] = {}
+        self.in_build_order([target.name])  # loads the recipes that options may name
+        for name, option in target.options.items():
+            if option.target_default is not None:
+                self.choices[f"{target.name}.{name}"] = option.target_default
+        self._choose(target.configure, target.where("configure"))
+        self._choose(given or {}, "--option")
+
+    def _choose(self, given: Mapping[str, str], origin: str) -> None:
+        for setting, value in given.items():
+            written, _, option = setting.rpartition(".")
+            name = canonicalize_name(written)
+            if not self.has(name):
+                raise InputError(
+                    f"{origin}: {setting!r} is not of the form RECIPE.OPTION with a known recipe.",
+                    hint=nearest(name or option, self.names()),
+                )
+            options = self.get(name).options
+            if option not in options:
+                raise InputError(
+                    f"{origin}: {name} has no option {option!r}.", hint=nearest(option, options)
+                )
+            values = {known.lower(): known for known in options[option].values}
+            if value.lower() not in values:
+                raise InputError(
+                    f"{origin}: {setting} cannot be {value!r}.", hint=nearest(value, values)
+                )
+            self.choices[f"{name}.{option}"] = values[value.lower()]
 
     def has(self, name: str) -> bool:
         return name in self._loaded or name in shipped_names()
@@ -102,17 +135,15 @@ class Catalog:
             if recipe.name != canonicalize_name(name):
                 raise InputError(f"{recipe.where('name')}: the name should be {name!r}.")
             self._loaded[name] = recipe
-        return self._loaded[name]
+        return configured(self._loaded[name], self.choices)
 
-    def in_build_order(
-        self, names: Iterable[str], choices: Mapping[str, str] | None = None
-    ) -> list[Recipe]:
+    def in_build_order(self, names: Iterable[str]) -> list[Recipe]:
         """The named recipes and all that they need, each after what it needs."""
         ordered: dict[str, Recipe] = {}
 
         def visit(recipe: Recipe, chain: tuple[str, ...]) -> None:
             chain = (*chain, recipe.name)
-            for name in recipe.needs_with(choices or {}):
+            for name in recipe.needs:
                 if name in chain:
                     cycle = " -> ".join((*chain[chain.index(name) :], name))
                     raise InputError(f"{recipe.where('needs')}: recipes need each other: {cycle}.")

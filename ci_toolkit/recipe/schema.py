@@ -1,7 +1,6 @@
 """The one schema of shipped recipes and of a project's `ci-toolkit.yaml`."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -325,19 +324,6 @@ class Recipe(Section):
         copy = self.model_copy()
         copy._given_variables = variables
         return copy
-
-    def chosen_values(self, choices: Mapping[str, str]) -> dict[str, str]:
-        """The value of each of its options. `choices` is like `{"numpy.simd": "on"}`."""
-        return {
-            name: choices.get(f"{self.name}.{name}", option.default)
-            for name, option in self.options.items()
-        }
-
-    def variants(self, choices: Mapping[str, str]) -> list[Variant]:
-        return [self.options[name].values[at] for name, at in self.chosen_values(choices).items()]
-
-    def needs_with(self, choices: Mapping[str, str]) -> tuple[str, ...]:
-        return (*self.needs, *(name for one in self.variants(choices) for name in one.needs))
 
     @property
     def file(self) -> Path | None:

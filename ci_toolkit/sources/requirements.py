@@ -37,9 +37,9 @@ _NEEDS_PYTHON = re.compile(r"(?:requires?|depends? on) Python ?>=? ?(3\.\d+)")
 class NoSolution(SourceError):
     """The index was reached, and has no versions that fit together on this Python."""
 
-    def __init__(self, message: str, purpose: str, *, hint: str, detail: str) -> None:
+    def __init__(self, message: str, obstacle: str, *, hint: str, detail: str) -> None:
         super().__init__(message, hint=hint, detail=detail)
-        self.purpose = purpose
+        self.obstacle = obstacle
 
 
 class Pinned(Record):
@@ -277,5 +277,6 @@ class RequirementResolver:
         message = f"Cannot resolve {purpose} for Python {self.python} (free-threaded)."
         detail = redact(complaint.strip())
         if newer or _NO_SOLUTION in complaint:
-            return NoSolution(message, purpose, hint=hint, detail=detail)
+            obstacle = f"{purpose} cannot be met on {series_of(self.python)}"
+            return NoSolution(message, obstacle, hint=hint, detail=detail)
         return SourceError(message, hint=hint, detail=detail)

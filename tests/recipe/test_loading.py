@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import Catalog, load_target, shipped_names
-from ci_toolkit.recipe.choices import checked_choices, configured, option_choices
 from ci_toolkit.recipe.loading import load_recipe
 from ci_toolkit.recipe.templates import expand
 from tests.repositories import write_files
@@ -127,11 +126,10 @@ def test_a_cycle_or_an_unknown_need_is_named(tmp_path, needs_of_b, expected):
 
 
 def test_options_change_the_build():
-    recipe = load_target("numpy")
+    recipe = load_target("jax")
 
     def setup_args(given):
-        choices = checked_choices(Catalog(recipe), given, "--option")
-        return configured(recipe, choices).build.wheel.config_settings["setup-args"]
+        return Catalog(recipe, given).get("numpy").build.wheel.config_settings["setup-args"]
 
     assert "-Dcpu-dispatch=none" in setup_args({})
     assert "-Dcpu-dispatch=none" not in setup_args({"NumPy.simd": "ON"})
@@ -152,17 +150,14 @@ def test_options_change_the_build():
 def test_an_option_may_have_another_default_for_the_target(
     target: str, given: dict[str, str], value: str
 ) -> None:
-    recipe = load_target(target)
-    catalog = Catalog(recipe)
-    choices = option_choices(recipe, catalog, given)
-    assert catalog.get("numpy").chosen_values(choices)["simd"] == value
+    assert Catalog(load_target(target), given).get("numpy").options["simd"].default == value
 
 
 @pytest.mark.parametrize(
     ("blas", "libraries"), [("bundled", []), ("openblas", []), ("instrumented", ["openblas"])]
 )
 def test_a_value_of_an_option_may_need_a_recipe(blas, libraries):
-    catalog, choices = Catalog(load_target("numpy")), {"numpy.blas": blas}
-    ordered = [recipe.name for recipe in catalog.in_build_order(["numpy"], choices)]
+    catalog = Catalog(load_target("numpy"), {"numpy.blas": blas})
+    ordered = [recipe.name for recipe in catalog.in_build_order(["numpy"])]
     assert ordered == ["cpython", *libraries, "numpy"]
-    assert list(configured(catalog.get("numpy"), choices).needs) == libraries
+    assert list(catalog.get("numpy").needs) == libraries

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ci_toolkit.build.compiling import shims
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.files_read import files_read
 from ci_toolkit.build.compiling.logs import StepFailed
@@ -127,7 +126,6 @@ class RecipeBuild(ABC):
             renamed = {prefix / "include": f"{SOURCE_ROOT}/libraries/include", **renamed}
         renamed = {**renamed, self._source: f"{SOURCE_ROOT}/{step.name}"}
         variables = self._context.compiler_variables(self._work, cflags=cflags, renamed=renamed)
-        shims.write_pkg_config(self._work / "bin")
         programs = [str(self._work / "bin"), str(prefix / "bin"), *os.get_exec_path()]
         variables |= {"PATH": os.pathsep.join(programs), **found, **own, **self._attempt.variables}
         return variables | recipe_variables(step) | self._trace.variables()

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +29,6 @@ _WATCHFUL = (
 # A clang that is called by its full path passes the shim by, but adds what this variable says.
 PAST_THE_SHIM = {"CCC_OVERRIDE_OPTIONS": "#" + " ".join(f"+{flag}" for flag in _WATCHFUL)}
 TRACE_VARIABLE = "CI_TOOLKIT_TRACE"
-UNANSWERED = "pkg-config"  # a file of the trace
 
 
 def write_program(path: Path, body: str) -> None:
@@ -79,14 +77,6 @@ def write_compilers(
     major = toolchain.major
     for name in ("strip", "llvm-strip", f"llvm-strip-{major}", f"{triple}-strip"):
         write_program(folder / name, "# Reports need the symbols.\nexit 0")
-
-
-def write_pkg_config(folder: Path) -> None:
-    """Notes what it is asked for in vain, since build scripts often hide its complaints."""
-    if real := shutil.which("pkg-config"):
-        failed = f'[ ! -d "${TRACE_VARIABLE}" ] || echo " $*" >>"${TRACE_VARIABLE}/{UNANSWERED}"'
-        body = f'{shlex.quote(real)} "$@" && exit\nstatus=$?\n{failed}\nexit $status'
-        write_program(folder / "pkg-config", body)
 
 
 def write_host_program(path: Path, arguments: Sequence[str], python_path: Sequence[Path]) -> None:

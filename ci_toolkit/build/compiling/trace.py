@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ci_toolkit.build.compiling.shims import TRACE_VARIABLE, UNANSWERED
+from ci_toolkit.build.compiling.shims import TRACE_VARIABLE
 
 _HEADERS = "headers"
 _TOUCHED = "touched"
@@ -88,9 +88,10 @@ class Trace:
         return list(filter(None, map(_link, self._texts("map.*"))))
 
     def unanswered_modules(self) -> list[str]:
-        """Those that pkg-config did not know."""
-        words = (word for text in self._texts(UNANSWERED) for word in text.split())
-        return list(dict.fromkeys(filter(re.compile(r"[A-Za-z][\w+.-]*").fullmatch, words)))
+        """Those that pkg-config looked for and found nowhere."""
+        files = [Path(record[1:]) for record in self._records if record.endswith(".pc")]
+        sought = {file.stem for file in files if not file.stem.endswith("-uninstalled")}
+        return sorted(sought - {file.stem for file in files if file.exists()})
 
     @cached_property
     def _records(self) -> set[str]:

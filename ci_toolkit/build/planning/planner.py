@@ -21,7 +21,7 @@ from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder, python_releases
-from ci_toolkit.recipe.choices import chosen_patches, configured, option_choices
+from ci_toolkit.recipe.choices import chosen_patches
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_variables
 from ci_toolkit.recipe.project.metadata import Metadata
@@ -46,8 +46,7 @@ class UnfitPython(InputError):
 
     def __init__(self, name: str, requires: str, python: str, *, hint: str) -> None:
         super().__init__(f"{name} needs Python {requires}, and this is {python}.", hint=hint)
-        self.name = name
-        self.requires = requires
+        self.obstacle = f"{name} requires Python {requires}"
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,7 @@ class Planner:
         self._suite_name = suite_name
         suite = choose_suite(target, suite_name)
         self._resolvers = resolvers
-        self._catalog = Catalog(target)
-        self._choices = option_choices(target, self._catalog, resolvers.options.recipe_options)
+        self._catalog = Catalog(target, resolvers.options.recipe_options)
         self._overrides = Overrides.read(resolvers.options, self._catalog)
         self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}
         if target.name in self._overrides.prebuilt and own_folder(target):
@@ -116,7 +114,7 @@ class Planner:
         if (recipe.name, version) not in self._sources:
             sources = self._resolvers.sources
             source = sources.resolve(recipe, version, self._place(recipe))
-            source = source.with_patches(chosen_patches(recipe, self._choices, version))
+            source = source.with_patches(chosen_patches(recipe, version))
             # A library's bindings are not built, so their packaging files do not count.
             metadata = Metadata() if recipe.build.library else sources.metadata(source)
             self._sources[recipe.name, version] = source, metadata
@@ -148,21 +146,17 @@ class Planner:
         if not version:
             raise InputError(f"--source cpython: {source.origin} has no Include/patchlevel.h.")
         # Only now, since a tree's own version decides which patches fit it.
-        source = source.with_patches(chosen_patches(recipe, self._choices, version))
+        source = source.with_patches(chosen_patches(recipe, version))
         self._sources[INTERPRETER, version] = source, Metadata()
-        recipe = self._prepared(recipe, version)
+        recipe = expand(recipe, version)
         wanted = Wanted(INTERPRETER, "recipe", self._key_inputs(recipe, version, source, ()))
-        options = recipe.chosen_values(self._choices)
-        return Step(recipe, "interpreter", version, wanted, source, options=options)
+        return Step(recipe, "interpreter", version, wanted, source)
 
     def _key_inputs(
         self, recipe: Recipe, version: str, source: ResolvedSource, needs: Sequence[Step]
     ) -> dict[str, str]:
         tools = keys.toolchain_inputs(self._resolvers.toolchain)
         return {"version": version, **source.inputs, **tools, **keys.recipe_inputs(recipe, needs)}
-
-    def _prepared(self, recipe: Recipe, version: str) -> Recipe:
-        return expand(configured(recipe, self._choices), version)
 
     def _is_on_index(self, recipe: Recipe) -> bool:
         """Whether the index knows its versions and dependencies, and so may choose among them."""
@@ -221,7 +215,7 @@ class Planner:
         # Naming a recipe's source asks for that recipe, whether or not anything else does.
         names = {self._target.name, *overrides.places, *overrides.versions}
         while True:
-            recipes = self._catalog.in_build_order(sorted(names), self._choices)[1:]
+            recipes = self._catalog.in_build_order(sorted(names))[1:]
             unlisted = [recipe for recipe in recipes if not self._is_on_index(recipe)]
             wanted = overrides.applied(self._dependencies(unlisted, asked))
             pinned = self._requirements.resolve(
@@ -253,7 +247,7 @@ class Planner:
         """The target's version and those of `--source` are fixed; the others may give way."""
         for recipe in filter(self._is_on_index, recipes):
             fixed = recipe.name in self._overrides.versions or (
-                (recipe is self._target or not is_shipped(recipe))
+                (recipe.name == self._target.name or not is_shipped(recipe))
                 and recipe.name not in map(name_of, added)
             )
             version = self._own_version(recipe) if fixed else ""
@@ -265,14 +259,14 @@ class Planner:
     ) -> Step | None:
         is_own_build = recipe.build.script or recipe.build.library
         if not (metadata.buildable or is_own_build):
-            if recipe is self._target and source.folder and not self._place(recipe):
+            if recipe.name == self._target.name and source.folder and not self._place(recipe):
                 return None  # a folder with only tests
             raise InputError(
                 f"The source of {recipe.name} ({source.folder or source.origin}) has no "
                 "pyproject.toml or setup.py."
             )
         version = metadata.version or source.version
-        recipe = self._prepared(recipe, version)
+        recipe = expand(recipe, version)
         own = [] if is_own_build else applicable(metadata.build_requires, self.python)
         written = () if recipe.build.library else recipe.build.requires
         wanted = replaced(own, applicable(written, self.python))
@@ -314,7 +308,6 @@ class Planner:
             tuple(ours.values()),
             pinned,
             released_with=released,
-            options=recipe.chosen_values(self._choices),
         )
 
     def _plan_requirement(self, pin: Pinned, done: dict[str, Step]) -> Step | None:
@@ -360,7 +353,7 @@ class Planner:
         done: dict[str, Step] = {}
         # The target last, since a requirement that has a recipe may be a build requirement too.
         if not any(self._target.name in recipe.needs for recipe in recipes):
-            recipes.sort(key=lambda recipe: recipe is self._target)
+            recipes.sort(key=lambda recipe: recipe.name == self._target.name)
         for recipe in recipes:
             if recipe.name in self._overrides.prebuilt:
                 done[recipe.name] = self._stock_step(recipe, pins[recipe.name])

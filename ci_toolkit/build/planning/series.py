@@ -56,7 +56,9 @@ class SeriesPlanner:
         if INTERPRETER in overrides.places or INTERPRETER in overrides.versions:
             return None, PythonChoice(f"--source {INTERPRETER} names it")
         if naming := [recipe for recipe in recipes if recipe.python]:
-            recipe = max(naming, key=lambda r: (r is self._target, Version(r.python or "0")))
+            recipe = max(
+                naming, key=lambda r: (r.name == self._target.name, Version(r.python or "0"))
+            )
             self._check_known(recipe)
             return recipe.python, PythonChoice(f"the recipe of {recipe.name} names it", True)
         locked = locked_series(self._resolvers.pins, self._releases)
@@ -85,10 +87,7 @@ class SeriesPlanner:
                 # If no series will do, it was not the cause, and the first complaint is plainest.
                 if not complaint:
                     complaint, first = error, (self._planner, self.choice)
-                if isinstance(error, UnfitPython):
-                    reason = f"{error.name} requires Python {error.requires}"
-                else:
-                    reason = f"{error.purpose} cannot be met on {self.series}"
+                reason = error.obstacle
             else:
                 if not (reason := next(self._cured_failures(plan), "")):
                     return self._told_of(plan)

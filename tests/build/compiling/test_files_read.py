@@ -163,3 +163,11 @@ def test_a_folder_whose_build_cannot_be_watched_is_not_trusted(context, tmp_path
     folder = replace(release, source=ResolvedSource("", {}, print, folder=tmp_path))
     assert (UNWATCHED in LibraryBuild(context, folder, {}, tmp_path)._files_read) != is_watched
     assert UNWATCHED not in LibraryBuild(context, release, {}, tmp_path)._files_read
+
+
+def test_the_modules_that_pkg_config_did_not_find_are_known(context, tmp_path):
+    write_files(tmp_path, {"known.pc": "Name: known\nDescription: x\nVersion: 1\n"})
+    trace, script = Trace(tmp_path), "pkg-config --exists known; pkg-config --exists 'frob-2 > 1'"
+    command = [*trace.watched_by(context.watcher()), "sh", "-c", script]
+    subprocess.run(command, env={**os.environ, "PKG_CONFIG_PATH": str(tmp_path)})
+    assert trace.unanswered_modules() == ["frob-2"]
