@@ -116,19 +116,26 @@ def is_static_type(finding: Finding) -> bool:
 def set_up_by(finding: Finding) -> set[tuple[str, str]]:
     """The module and function of each write that is a first use's.
 
-    That is one below a test of whether something is unset, or in a function named for setting up.
+    That is one below a test of whether something is unset, or with a name such as `setup`.
     """
-    names = re.findall(r"\w+$", finding.variable[0]) if finding.variable else []
-    writers, leading_up = [], []
+    variable = re.findall(r"\w+$", finding.variable[0]) if finding.variable else []
+    names, writers, leading_up = [*variable], set(), []
+    is_first_use = any(map(_SETS_UP.search, variable))
     for stack in finding.stacks:
         if stack.role != "access" or stack.telling is None:
             continue
-        place = stack.frames[stack.telling]
+        place, *callers = stack.frames[stack.telling :]
         lines = next((one.lines for one in stack.source if one.frame == stack.telling), {})
         leading_up += [text for number, text in lines.items() if number <= place.line]
-        if "write" in stack.title.lower():
-            writers.append((place.module, place.function))
-            near = (text for number, text in lines.items() if number >= place.line)
-            names += re.findall(r"(\w+) = ", " ".join(near))
+        if "write" not in stack.title.lower():
+            continue
+        near = " ".join(text for number, text in lines.items() if number >= place.line)
+        names += re.findall(r"(\w+) = ", near)
+        if _SETS_UP.search(place.function):
+            is_first_use = True
+            # A helper that is handed the variable sets up other things for other callers.
+            if variable and near and callers and variable[0] not in near:
+                place = callers[0]
+        writers.add((place.module, place.function))
     is_tested = any(re.search(_IS_UNSET.format(name), " ".join(leading_up)) for name in names)
-    return {writer for writer in writers if is_tested or _SETS_UP.search(writer[1])}
+    return writers if is_first_use or is_tested else set()

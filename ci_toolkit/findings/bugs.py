@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from ci_toolkit.findings import bug_words
 from ci_toolkit.findings.identity import digest
-from ci_toolkit.findings.memory import BLOCK, GLOBAL, OBJECT, STATIC_TYPE, Face
+from ci_toolkit.findings.memory import BLOCK, CONTAINER, GLOBAL, OBJECT, STATIC_TYPE, Face
 from ci_toolkit.findings.model import Bug, Finding
 
 
@@ -19,6 +19,8 @@ def _evidence(finding: Finding, face: Face) -> Iterator[Hashable]:
     # Where the memory has no name, or not one of its own, the code that lacks the guard must do.
     if memory.sort in (GLOBAL, BLOCK) or not memory.name:
         yield from ((memory.key, function) for function in face.functions or face.names)
+    if memory.sort == CONTAINER:  # a borrowed item may be used far from where it was borrowed
+        yield from ((memory.key, name) for name in face.names)
     # A table and its flag are set up together, and so are all the parts of a type.
     if memory.sort != OBJECT:
         yield from (("set up by", one) for one in bug_words.set_up_by(finding))

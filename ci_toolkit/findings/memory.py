@@ -105,10 +105,11 @@ def face_of(report: Report, seen: Circumstances, types: Types) -> Face | None:
     if not ((is_race and report.accesses[1:]) or (seen.pair and report.is_crash)):
         return None
     memory = memory_of(report, seen, types)
-    entries = tuple(_entry(stack, seen) for stack in report.accesses)
+    accesses = report.accesses
     if memory.sort == CONTAINER and seen.pair:  # the destructor of a freed item is not at fault
-        entries = tuple(entry for entry in entries if entry.is_call) or entries
-    written = [frames[0] for frames in map(stacks.written_frames, report.accesses) if frames]
+        accesses = [stack for stack in accesses if _entry(stack, seen).is_call] or accesses
+    entries = tuple(_entry(stack, seen) for stack in accesses)
+    written = [frames[0] for frames in map(stacks.written_frames, accesses) if frames]
     face = Face(memory, entries, frozenset(f"{one.unit} {label(one)}" for one in written))
     return face if face.names or memory.name or memory.sort == STATIC_TYPE else None
 
