@@ -12,17 +12,26 @@ TESTS = """
     def test_it(way, levels):
         getattr(ext, way)(levels)
 """
-DEEP_LIST = """
-    import ext
+DEEP = """
+    import ext, pytest
+    from both import both
 
-    def test_it():
-        nest = []
-        for _ in range(50_000):
-            nest = [nest]
-        try:
-            repr(nest)
-        except RecursionError:
-            pass
+    def nest():
+        deepest = []
+        for _ in range(60_000):
+            deepest = [deepest]
+        return deepest
+
+    def compare_and_free():
+        with pytest.raises(RecursionError):
+            assert nest() == nest()
+
+    def test_python_stops_itself():
+        both(compare_and_free)
+
+    @pytest.mark.parametrize("levels", [60_000, 70_000])
+    def test_native(levels):
+        ext.descend(levels)
 """
 
 
@@ -37,10 +46,14 @@ def test_an_overflow_is_named(trap, threads):
     assert "overflow in wide" in run.tests["test_it[descend_widely-1000000000]"]["message"]
 
 
-def test_recursion_that_python_allows_passes_or_is_called_too_deep(trap):
-    run = trap({"tests/test_it.py": DEEP_LIST}).test("--threads", 4, "--timeout", 300)
-    test = run.tests["test_it"]
-    assert test["outcome"] == "passed" or "too deep for the sanitizer" in test["message"]
+def test_only_native_recursion_gets_too_deep_for_the_sanitizer(trap):
+    run = trap({"tests/test_it.py": DEEP}).test(expect=1)
+    assert run.outcomes == {
+        "test_python_stops_itself": "passed",
+        "test_native[60000]": "passed",
+        "test_native[70000]": "crashed",
+    }
+    assert "too deep for the sanitizer" in run.tests["test_native[70000]"]["message"]
 
 
 def test_an_overflow_in_a_command_is_a_crash_whatever_its_status(trap):

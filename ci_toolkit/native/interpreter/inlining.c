@@ -1,11 +1,10 @@
 /* Takes the interpreter's calls of the sanitizer out of its code while it has one thread.
  *
- * The cpython recipe sends each access to a wrapper, which then does nothing or a plain move. Those
- * calls are still two fifths of its time. So a call that has happened once is overwritten with an
+ * Each access goes to a wrapper in accesses.c, which then does nothing or a plain move. Those calls
+ * still make a run of tests a fifth longer. So a call that has happened once is overwritten with an
  * instruction that does the same, and all are put back before a second thread starts.
  *
- * On other processors, or where the system forbids writing
- * to code, the calls stay. */
+ * On other processors, or where the system forbids writing to code, the calls stay. */
 #define _GNU_SOURCE
 #include <link.h>
 #include <stdint.h>
