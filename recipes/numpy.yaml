@@ -87,7 +87,12 @@ suites:
       - typing-extensions
       - tzdata
     apt: [gfortran]
-    # The tests compile about a hundred small modules, whose speed does not matter.
-    env: {CFLAGS: -O0, CXXFLAGS: -O0, FFLAGS: -O0}
+    env:
+      # The tests compile about a hundred small modules, whose speed does not matter.
+      CFLAGS: -O0
+      CXXFLAGS: -O0
+      FFLAGS: -O0
+      # Tests that need more skip themselves. The sanitizer's shadow memory triples what they take.
+      NPY_AVAILABLE_MEM: 1 GB
     args: [--pyargs]
     tests: [numpy]

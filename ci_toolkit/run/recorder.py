@@ -95,9 +95,8 @@ class Recorder:
         self._findings: set[str] = set()
         self.calls_named: set[str] = set()  # in the Python stacks of its logs
         self._log_count = 0
-        self._estimates = Estimates({}, ())
         self._done = self._total = 0
-        self._expected: list[str] = []
+        self._expected: dict[str, float] = {}  # seconds by test
         self._knows_all = False
         self._pairs: Tally | None = None
         self._work_done = self._work = self._began = 0.0
@@ -222,11 +221,10 @@ class Recorder:
         self, cases: Sequence[Case], estimates: Estimates, rounds: int, *, is_all: bool
     ) -> None:
         """These tests too will run. `is_all`: collection has ended."""
-        self._estimates, self._knows_all = estimates, is_all
-        self._total += len(cases) * rounds
-        self._expected += (case.id for case in cases)
-        # From the start, since the estimate for an unknown test moves as more are collected.
-        self._work = sum(estimates[test] for test in self._expected) * rounds
+        # As they are now, since the estimate for an unknown test moves as more are collected.
+        self._expected |= {case.id: estimates[case.id] for case in cases}
+        self._work += sum(self._expected[case.id] for case in cases) * rounds
+        self._total, self._knows_all = len(self._expected) * rounds, is_all
         self._began = self._began or time.monotonic()
         self._advance()
 
@@ -262,7 +260,7 @@ class Recorder:
             self.seconds[event.id] = result.seconds
             self.failures += result.is_failure
             self._done += 1
-            self._work_done += self._estimates[case.id]
+            self._work_done += self._expected[case.id]
             self._advance()
 
     def session_failed(self, message: str, detail: str, round: int = 1) -> None:

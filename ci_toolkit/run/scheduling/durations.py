@@ -83,7 +83,7 @@ class Estimates:
 
     def select(self, tests: Iterable[str]) -> None:
         self.recorded.update((test, self._known[test]) for test in tests if test in self._known)
-        values = self.recorded.values()
+        values = (self.recorded or self._known).values()
         self._usual = statistics.fmean(values) if values else _UNKNOWN_SECONDS
 
     def __getitem__(self, test: str) -> float:
