@@ -169,7 +169,8 @@ class PytestSuite(Suite):
     def worker(self, seat: Seat) -> Worker:
         home = self._homes[seat.home]
         source, parent = home.source, home.source.part.child
-        if source.forks and parent.status is not None and not seat.hold:
+        may_fork = seat.sanitized and not (seat.imports_all or seat.hold)
+        if may_fork and source.forks and parent.status is not None:
             cause = postmortem.cause_of_death(parent)
             self._stop_forking(source, f"the process that they were forked from {cause}")
         place = self._place(seat.number, f"{source.temporary_folder}/{seat.name}")
@@ -187,7 +188,7 @@ class PytestSuite(Suite):
                 child, task, seat.variables, raced=raced, hold=seat.hold, sanitized=sanitized
             )
 
-        if source.forks and seat.sanitized and not (seat.imports_all or seat.hold):
+        if may_fork and source.forks:
             return AgentWorker(self, seat, fork, self._fork_exits)
         return AgentWorker(self, seat, spawn, self._fresh_exits)
 
