@@ -1,6 +1,5 @@
 """What the supervisor needs from a kind of suite."""
 
-import contextlib
 import glob
 import time
 from abc import ABC, abstractmethod
@@ -123,7 +122,7 @@ class Suite(ABC):
         listener, pool = _InOrder(seat.tests), self.context.suite.devices
         jobs = {job.cases[0]: job for job in self.jobs(seat.tests)}
         devices = {pool.variable: ",".join(pool.pool[: pool.per_worker])} if pool else {}
-        with contextlib.suppress(WorkerLost):
+        try:
             while listener.waiting:
                 name, home = self.context.new_worker_name(), jobs[listener.waiting[0]].home
                 worker = self.worker(replace(seat, name=name, home=home, variables=devices))
@@ -135,6 +134,8 @@ class Suite(ABC):
                         await worker.retire()
                 finally:
                     worker.close()
+        except WorkerLost as lost:
+            self.context.recorder.note(f"Tests could not be run again. {lost.message}")
         return listener.results
 
     def imported_all(self, case: Case) -> bool:
