@@ -94,5 +94,6 @@ suites:
       FFLAGS: -O0
       # Tests that need more skip themselves. The sanitizer's shadow memory triples what they take.
       NPY_AVAILABLE_MEM: 1 GB
+    suppressions: [../suppressions/numpy-tests.txt]
     args: [--pyargs]
     tests: [numpy]

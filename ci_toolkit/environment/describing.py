@@ -17,7 +17,7 @@ from ci_toolkit.environment.checks import Checks
 from ci_toolkit.environment.inventory import InstalledFiles
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.errors import InputError
-from ci_toolkit.recipe.catalog import own_folder
+from ci_toolkit.recipe.catalog import choose_suite, own_folder
 from ci_toolkit.recipe.schema import Recipe
 from ci_toolkit.records import EnvironmentRecord, Library
 from ci_toolkit.sanitizer.suppressions import SuppressionFile
@@ -44,12 +44,15 @@ def _library(step: Step, inventory: InstalledFiles) -> Library:
     )
 
 
-def recipe_suppressions(recipe: Recipe) -> list[SuppressionFile]:
+def recipe_suppressions(recipe: Recipe, suite: str | None = None) -> list[SuppressionFile]:
+    """Those of the whole recipe, or those that one of its suites adds."""
+    names = choose_suite(recipe, suite).suppressions if suite else recipe.suppressions
+    place = ("suites", suite, "suppressions") if suite else ("suppressions",)
     files = []
-    for number, name in enumerate(recipe.suppressions):
+    for number, name in enumerate(names):
         path = (recipe.folder / name).resolve()
         if not path.is_file():
-            raise InputError(f"{recipe.where('suppressions', number)}: there is no file {path}.")
+            raise InputError(f"{recipe.where(*place, number)}: there is no file {path}.")
         is_ours = path.parent == SUPPRESSIONS
         files.append(
             SuppressionFile(path, f"suppressions/{path.name}" if is_ours else name, is_ours)
@@ -68,6 +71,8 @@ def _suppression_files(plan: Plan, installation: Installation) -> Iterator[Suppr
     for name, recipe in recipes.items():
         for file in recipe_suppressions(recipe):
             yield replace(file, libraries=scopes[name]) if file.shipped else file
+    if plan.suite.suppressions:
+        yield from recipe_suppressions(plan.target, plan.suite_name)
     for path in sorted((installation.prefix / SUPPRESSIONS_FOLDER).glob("*/*")):
         name = path.parent.name
         yield SuppressionFile(path, f"{name}'s {path.name}", True, scopes.get(name, (name,)))

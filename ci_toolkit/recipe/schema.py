@@ -258,6 +258,8 @@ class Suite(Section):
     env: dict[VariableName, str] = {}
     sanitizer_options: dict[VariableName, str] = {}
     """Additions to TSAN_OPTIONS."""
+    suppressions: Words = ()
+    """Suppression files that apply to this suite alone."""
     timeout: float | None = Field(default=None, gt=0)
     """Seconds per test, unless `--timeout` is given."""
     stack_mib: int | None = Field(default=None, ge=1, le=1024)

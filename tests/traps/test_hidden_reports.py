@@ -119,3 +119,14 @@ def test_a_crash_at_exit_is_not_green(trap):
     assert run.code == 3, run.output
     assert "SIGABRT" in run.problems
     assert "while exiting" in run.problems
+
+
+def test_a_suites_suppressions_hide_nothing_in_another_suite(trap):
+    files = {
+        "tests/test_it.py": "import ext\nfrom both import both\ndef test_it(): both(ext.fresh)",
+        "on-purpose.txt": "race:^fresh$",
+        "ci-toolkit.yaml": "suites: {default: {}, rough: {suppressions: on-purpose.txt}}",
+    }
+    project = trap(files)
+    assert project.test("--suite", "rough", expect=0).hits["race:^fresh$"] > 0
+    assert project.test(expect=1).functions("test_it") == {"fresh"}
