@@ -95,5 +95,8 @@ suites:
       # Tests that need more skip themselves. The sanitizer's shadow memory triples what they take.
       NPY_AVAILABLE_MEM: 1 GB
     suppressions: [../suppressions/numpy-tests.txt]
+    skip:
+      "*/test_f2py2e.py::test_no_freethreading_compatible": It needs an import to turn the GIL on.
+    in-order: ["*/test_f2py2e.py"] # its tests leave files and settings behind
     args: [--pyargs]
     tests: [numpy]

@@ -266,6 +266,10 @@ class Suite(Section):
     """The stack limit of test processes."""
     weights: dict[str, Annotated[int, Field(ge=1)]] = {}
     """Slots that a test takes, by a glob on its id. For tests that start their own threads."""
+    skip: dict[str, str] = {}
+    """Tests that cannot pass here, by a glob on their ids, each with the reason."""
+    in_order: Words = ()
+    """Globs on files whose tests must run in their order, in a worker of their own."""
     devices: Devices | None = None
 
     @model_validator(mode="after")

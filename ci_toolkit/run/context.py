@@ -33,6 +33,11 @@ SHORTEST_COLLECTION_TIMEOUT = 30.0
 LIVE_FOLDER = "live"
 
 
+def matches(name: str, glob: str) -> bool:
+    """A test's id may hold brackets, which a glob would take for a choice."""
+    return name == glob or fnmatch.fnmatchcase(name, glob)
+
+
 @dataclass
 class Context:
     environment: Environment
@@ -121,9 +126,5 @@ class Context:
         return max(self.timeout(Case("")), SHORTEST_COLLECTION_TIMEOUT)
 
     def weight(self, case: Case) -> int:
-        declared = [
-            weight
-            for pattern, weight in self.suite.weights.items()
-            if pattern == case.id or fnmatch.fnmatchcase(case.id, pattern)
-        ]
+        declared = [weight for glob, weight in self.suite.weights.items() if matches(case.id, glob)]
         return case.weight * max(declared, default=1)

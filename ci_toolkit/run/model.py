@@ -13,10 +13,11 @@ class Case:
     file: str = ""
     group: str = ""  # tests that share a fixture have the same
     pinned: bool = False  # the group must stay in one worker
+    own_worker: bool = False  # its file shares a worker with no other
     weight: int = 1  # how many threads it keeps busy
     single_threaded_reason: str = ""
     declared_timeout: float = 0  # the project's own limit, meant for a faster interpreter
-    skipped: str | None = None  # why, for a whole file that skipped itself when imported
+    skipped: str | None = None  # why, if its recipe skips it, or its file did when imported
     threaded_file: bool = False  # its file runs several tests at once
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
 
 from ci_toolkit import events
-from ci_toolkit.run.context import Context
+from ci_toolkit.run.context import Context, matches
 from ci_toolkit.run.model import Case, Inventory
 from ci_toolkit.run.scheduling import shards
 
@@ -68,7 +68,9 @@ class Selection:
 
     def _take(self) -> list[Case]:
         found, self._waiting = self._waiting, []
-        cases = [self._with_threads(case) for one in found for case in one.cases]
+        cases = [
+            self._as_recipe_says(self._with_threads(case)) for one in found for case in one.cases
+        ]
         self._context.recorder.name_tests(case.id for case in cases)
         cases = self._as_replayed(cases)
         for one in found:
@@ -91,6 +93,15 @@ class Selection:
             reason = f"--threads applies to pytest suites, and this is {kind}"
         is_same = reason == case.single_threaded_reason
         return case if is_same else replace(case, single_threaded_reason=reason)
+
+    def _as_recipe_says(self, case: Case) -> Case:
+        suite = self._context.suite
+        if any(matches(case.file, glob) for glob in suite.in_order):
+            case = replace(case, group=case.file, pinned=True, own_worker=True)
+        for glob, reason in suite.skip.items():
+            if matches(case.id, glob):
+                return replace(case, skipped=reason)
+        return case
 
     def _as_replayed(self, cases: list[Case]) -> list[Case]:
         only, recorder = self._options.replay.only, self._context.recorder

@@ -116,3 +116,22 @@ def test_a_file_that_needs_the_import_of_another_shards_file(zoo, needed, code):
     assert run.code == code, run.output
     assert ("Collecting tests/test_z.py failed" in run.problems) == bool(code)
     assert run.outcomes == ({} if code else {"test_z": "passed"})
+
+
+LEAVES_STATE = """\
+@pytest.fixture(scope="session")
+def shared(): pass
+
+def test_first(shared): zoo.steps = [1]
+def test_second(): zoo.steps.append(2)
+def test_third(shared): assert zoo.steps == [1, 2]
+def test_never(): assert 0
+"""
+
+
+@pytest.mark.parametrize(("settings", "code"), [(", in-order: '*/test_a.py'", 0), ("", 1)])
+def test_a_recipe_can_skip_a_test_and_keep_a_file_in_order_and_apart(zoo, settings, code):
+    recipe = f"suites: {{default: {{skip: {{'*::test_never': not here}}{settings}}}}}"
+    later = "def test_clean(): assert not hasattr(zoo, 'steps')\n"
+    run = zoo(files=suite(a=LEAVES_STATE, b=later) | {"ci-toolkit.yaml": recipe}).test("--jobs", 1)
+    assert (run.code, run.report["skipped"]) == (code, {"not here": 1}), run.output

@@ -146,7 +146,9 @@ class PytestSuite(Suite):
 
     def _make_homes(self, source: _Source, cases: Sequence[Case]) -> None:
         files, options = list(dict.fromkeys(case.file for case in cases)), self.context.options
-        if source.forks or options.replay.in_order or any(case.pinned for case in cases):
+        apart = {case.file for case in cases if case.own_worker}
+        spans_files = any(case.pinned and not case.own_worker for case in cases)
+        if source.forks or options.replay.in_order or spans_files:
             count = 1
         elif source.part.has_raced or options.isolation == "each":
             count = len(files)
@@ -154,9 +156,8 @@ class PytestSuite(Suite):
             per_slot = 1 if self._own_session_hook else _BUNDLES_PER_SLOT
             count = min(len(files), self.context.budget * per_slot)
         for place, file in enumerate(files):
-            name = self._home_names[file] = (
-                f"{source.part.child.name}/{place * count // len(files)}"
-            )
+            bundle = f"{source.part.child.name}/{place * count // len(files)}"
+            name = self._home_names[file] = file if file in apart else bundle
             self._homes.setdefault(name, _Home(source, [])).files.append(file)
 
     def imported_all(self, case: Case) -> bool:
