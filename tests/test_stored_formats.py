@@ -1,5 +1,6 @@
-"""What a release stored must open in every later one. Never change the files in data/format-1."""
+"""What a release stored must open in every later one. Never change the files in data/."""
 
+import zipfile
 from pathlib import Path
 
 import click
@@ -11,6 +12,8 @@ from ci_toolkit.run.scheduling.durations import read_durations
 from ci_toolkit.sources.lock import Lock
 
 RUN = Path(__file__).parent / "data/format-1/run"
+# `test --explore` on tests/projects/explored/judged, by the second release.
+EXPLORED_RUN = Path(__file__).parent / "data/run-e24dbd4.zip"
 RACY_TEST = "tests/test_counter.py::test_shared_between_threads"
 
 
@@ -25,6 +28,33 @@ def test_a_run_folder_gives_the_findings_of_its_own_report():
 
 def test_a_report_serves_as_a_baseline():
     assert build_report([RUN], baseline=RUN / "report.json").verdict == "clean"
+
+
+def test_an_explored_run_keeps_its_findings_but_for_those_inside_libcs_lock():
+    stored, now = read_document(EXPLORED_RUN), build_report([EXPLORED_RUN])
+    real = [one for one in stored.findings if "tzset_internal" not in one.text]
+    assert len(stored.findings) > len(real) == len(now.findings) > 10
+    for old in real:
+        new = now.finding(old.id)
+        assert (new.tests, new.calls, new.reproducer_text) == (
+            old.tests,
+            old.calls,
+            old.reproducer_text,
+        )
+        assert [one.python for one in new.stacks] == [one.python for one in old.stacks]
+    assert (now.problems, now.explored, now.lock) == ((), stored.explored, stored.lock)
+
+
+def test_an_explored_runs_report_serves_as_a_baseline():
+    now = build_report([EXPLORED_RUN], baseline=EXPLORED_RUN)
+    assert (now.verdict, {one.status for one in now.findings}) == ("clean", {"known"})
+
+
+def test_an_explored_runs_durations_and_lock(tmp_path):
+    with zipfile.ZipFile(EXPLORED_RUN) as archive:
+        archive.extractall(tmp_path)
+    assert read_durations(tmp_path / "durations.json") == read_durations(tmp_path) != {}
+    assert Lock.parse((tmp_path / "lock.json").read_text(), "lock.json").pins
 
 
 def test_durations_and_the_lock():

@@ -2,6 +2,9 @@
 
 import pytest
 
+from ci_toolkit.report.merge import build_report
+from tests.test_stored_formats import EXPLORED_RUN
+
 pytestmark = pytest.mark.e2e
 
 
@@ -58,3 +61,8 @@ def test_an_iterator_is_one_bug_and_the_registry_is_pybind11s(run):
     bugs = [(bug["owner"], bug["title"]) for bug in run.report["bugs"] if bug["id"] in ours]
     assert [owner for owner, _ in bugs] == ["judged", "pybind11"]
     assert bugs[0][1].endswith("on one `Shelf`")
+
+
+def test_the_second_releases_baseline_knows_every_finding(run):
+    now = build_report([run.folder], baseline=EXPLORED_RUN)
+    assert (now.verdict, {one.status for one in now.findings}) == ("clean", {"known"})
