@@ -93,7 +93,7 @@ def fetch(name: str, version: str, folder: Path) -> Path:
             archive.write(response.content)
             archive.flush()
             unpack(Path(archive.name), folder, name)
-    return next(path for path in folder.iterdir() if path.is_dir())
+    return next(path for path in folder.iterdir() if path.name.endswith(version))
 
 
 def explored(report: dict) -> str:

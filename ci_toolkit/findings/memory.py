@@ -46,6 +46,7 @@ class Types:
         made = {name for one in calls for name in (*one.reached, *one.concurrent)}
         every = made.union(*(one.not_concurrent for one in calls))
         wholes = {name.rpartition(".")[0]: "" for name in sorted(every)}
+        self._constructed = made & wholes.keys()
         self._met = {part for name in made for part in name.split(".")[-2:]}
         for shared in sorted({pair.shared for pair in pairs}, key=lambda one: (len(one), one)):
             wholes |= dict.fromkeys(shared, shared[-1]) if shared else {}
@@ -57,6 +58,10 @@ class Types:
 
     def find(self, name: str) -> str:
         return self._names.get(name) or self._names.get(_short(name), "")
+
+    def is_whole(self, name: str) -> bool:
+        """Whether callers make such objects themselves, and do not only get them as a view."""
+        return self.find(name) in self._constructed
 
     def holding(self, holder: str) -> str:
         """Nothing for a type that no call was made on, such as the nodes inside a tree."""
@@ -147,7 +152,8 @@ def _object_behind(report: Report, seen: Circumstances, types: Types) -> Memory 
     for calls in map(seen.calls, report.accesses):
         if seen.pair and seen.pair.sharing == "argument":  # each thread called its own object
             calls = calls[:-1]
-        methods += [types.find(one.type) or one.type for one in calls if one.type][:1]
+        kinds = (types.find(one.type) or one.type for one in calls if one.type)
+        methods += [one for one in kinds if not shared or one in shared or types.is_whole(one)][:1]
     for maker in seen.calls(report.allocation)[:1] if report.allocation else ():
         call = maker.call or ""
         constructed = _CONSTRUCTOR.sub("", call)

@@ -66,3 +66,12 @@ def test_an_object_that_callers_never_meet_is_part_of_the_one_they_called(holder
 )
 def test_a_new_list_in_freed_memory_is_no_container_that_changed(function, memory):
     assert in_a_tree("list", other=f"{function} Objects/listobject.c:9 (python3.13+0x1)") == memory
+
+
+@pytest.mark.parametrize(("reached", "kind"), [((), "shop.Tree"), (("shop.Keys",), "shop.Keys")])
+def test_a_view_of_the_shared_object_stands_for_it_unless_callers_construct_it(reached, kind):
+    both = FREED_WHILE_READ.replace("+0x10)\n", f"+0x10)\n    #1 <null> <null> ({TOKEN})\n")
+    pair = RacedPair(calls=("shop.Keys.find",) * 2, sharing="object", shared=("shop.Tree",))
+    seen = Circumstances({TOKEN: PythonStack(call="shop.Keys.find", type="shop.Keys")}, pair)
+    types = Types([NativeCalls(concurrent=("shop.Keys.find",), reached=reached)], [pair])
+    assert face_of(parse_text(both).reports[0], seen, types).memory.name == kind
