@@ -17,4 +17,5 @@ build:
     - -DUSE_OPENMP=OFF
     - -DUSE_LOCKING=ON
     - -DNUM_THREADS=256 # twice as many callers get a buffer, whichever machine builds it
-  cflags: [-O1, -gline-tables-only]
+  # Its test programs cannot be left out, and clang refuses their old C.
+  cflags: [-O1, -gline-tables-only, -Wno-error=implicit-int]
