@@ -5,12 +5,27 @@ import subprocess
 import tarfile
 import zipfile
 
+from ci_toolkit.cache.store import Store
+from ci_toolkit.recipe.catalog import load_target
+from ci_toolkit.sources.lock import Pins
+from ci_toolkit.sources.resolving import SourceResolver
+
 
 def write_files(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     return root
+
+
+def unpack_shipped(name, cache, target, series=None):
+    """The source that a shipped recipe builds, as if it were a checkout."""
+    recipe = load_target(name)
+    with Store(cache) as store:
+        pins = Pins(store, lock_file=None, refresh=False)
+        resolver = SourceResolver(store, pins, attempts=3)
+        resolver.resolve(recipe, recipe.version[series] if series else "", None).write(target)
+    return target
 
 
 def git(folder, *arguments):

@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 STORE = Path(os.environ["STAND_IN_STORE"])
+PROJECT = os.environ["STAND_IN_PROJECT"]
 WORKSPACE = Path(os.environ["GITHUB_WORKSPACE"])
 
 
@@ -22,8 +23,8 @@ def append(variable, line):
 
 
 def checkout(inputs):
-    name = f"{inputs['repository']}@{inputs['ref']}" if inputs["repository"] else "project"
-    shutil.copytree(STORE / "repositories" / name, WORKSPACE / inputs["path"])
+    name = f"{inputs['repository']}@{inputs['ref']}" if inputs["repository"] else PROJECT
+    shutil.copytree(STORE / "repositories" / name, WORKSPACE / inputs["path"], dirs_exist_ok=True)
 
 
 def setup_python(inputs):
@@ -60,6 +61,10 @@ def download_artifact(inputs):
     found = [artifacts / inputs["name"]] if inputs["name"] else [*artifacts.glob(inputs["pattern"])]
     for artifact in found:
         shutil.copytree(artifact, Path(inputs["path"], artifact.name if len(found) > 1 else ""))
+
+
+def upload_sarif(inputs):
+    shutil.copy(inputs["sarif_file"], STORE / "code-scanning.sarif")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from tests.repositories import write_files
+from tests.repositories import unpack_shipped, write_files
 
 pytestmark = [pytest.mark.e2e, pytest.mark.slow]
 
@@ -47,6 +47,46 @@ def test_each_thread_fills_its_own():
     for thread in threads:
         thread.join()
 """
+MATMUL_TEST = """
+import numpy, threading
+
+def test_each_thread_multiplies_its_own():
+    barrier = threading.Barrier(4)
+
+    def multiply():
+        own = numpy.ones((64, 64))
+        barrier.wait()
+        assert numpy.matmul(own, own)[0, 0] == 64
+
+    threads = [threading.Thread(target=multiply) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+"""
+OPENBLAS = ("--option=numpy.blas=instrumented", "--option=numpy.simd=off")
+
+
+def test_numpys_threading_tests_are_clean_on_openblas(toolkit, tmp_path):
+    write_files(tmp_path, {"test_matmul.py": MATMUL_TEST})
+    tests = ("numpy._core.tests.test_multithreading", tmp_path / "test_matmul.py")
+    report = toolkit("test", "numpy", *OPENBLAS, "--json", "--", *tests, expect=0).json
+    assert report["outcomes"]["passed"] > 20
+    modules = report["environment"]["modules"]
+    assert [one["instrumented"] for one in modules if one["owner"] == "openblas"] == [True]
+
+
+def test_a_race_in_openblas_shows_at_its_line(toolkit, tmp_path):
+    source = unpack_shipped("openblas", toolkit.cache, tmp_path / "openblas")
+    gemm = source / "interface/gemm.c"
+    before, mark, after = gemm.read_text().partition("PRINT_DEBUG_CNAME;")
+    gemm.write_text(f"{before}{mark} static volatile long calls; calls++;{after}")
+    test = write_files(tmp_path, {"test_matmul.py": MATMUL_TEST}) / "test_matmul.py"
+    planted = (*OPENBLAS, f"--source=openblas={source}")
+    (finding,) = toolkit("test", "numpy", *planted, "--json", "--", test, expect=1).json["findings"]
+    assert finding["owner"] == "openblas"
+    places = {(one["function"], one["file"], one["line"]) for one in finding["locations"]}
+    assert places == {("cblas_dgemm", "openblas/interface/gemm.c", before.count("\n") + 1)}
 
 
 def test_numpys_shards_hold_exactly_what_pytest_collects(toolkit):

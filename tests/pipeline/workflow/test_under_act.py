@@ -14,6 +14,7 @@ import yaml
 
 from tests.conftest import PROJECTS, Toolkit
 from tests.executors.components import program
+from tests.repositories import unpack_shipped
 
 pytestmark = [pytest.mark.e2e, pytest.mark.slow]
 
@@ -26,6 +27,7 @@ STAND_INS = {
     "actions/cache/save": "path key",
     "actions/upload-artifact": "name path overwrite if-no-files-found",
     "actions/download-artifact": "name pattern path",
+    "github/codeql-action/upload-sarif": "sarif_file",
 }
 
 
@@ -74,7 +76,7 @@ class GitHub:
     def prepare(self):
         for name in ("caches", "artifacts"):
             (self.store / name).mkdir()
-        shutil.copytree(PROJECTS / "zoo", self.store / "repositories/project")
+        shutil.copytree(PROJECTS / "zoo", self.store / "repositories/zoo")
         toolkit = self.store / f"repositories/example/ci-toolkit@{COMMIT}"
         for name in (".github", "ci_toolkit", "docs", "recipes", "suppressions", "workflows"):
             shutil.copytree(ROOT / name, toolkit / name)
@@ -102,8 +104,9 @@ class GitHub:
 
     def _local_repositories(self):
         yield f"example/ci-toolkit@{COMMIT}={self.store}/repositories/example/ci-toolkit@{COMMIT}"
-        text = "".join(path.read_text() for path in (ROOT / ".github").rglob("*.yml"))
-        for action, commit in set(re.findall(r"uses: (actions/[\w-]+)[\w/]*@(\w+)", text)):
+        files = (*(ROOT / ".github").rglob("*.yml"), *(ROOT / "workflows").iterdir())
+        used = r"uses: ((?:actions|github)/[\w-]+)[\w/-]*@(\w+)"
+        for action, commit in set(re.findall(used, "".join(map(Path.read_text, files)))):
             yield f"{action}@{commit}={self.store / action}"
 
     def run(self, tests, withhold=""):
@@ -119,7 +122,7 @@ class GitHub:
         job["with"]["remote-cache"] = str(self.store / "remote")
         return caller
 
-    def call(self, caller, withhold=""):
+    def call(self, caller, withhold="", project="zoo"):
         self.runs += 1
         shutil.rmtree(self.store / "artifacts")
         (self.store / "artifacts").mkdir()
@@ -132,6 +135,7 @@ class GitHub:
             *("--artifact-server-addr=127.0.0.1", "--cache-server-addr=127.0.0.1"),
             *("--container-daemon-socket=-", f"--action-cache-path={self.store}/act"),
             f"--env=STAND_IN_STORE={self.store}",
+            f"--env=STAND_IN_PROJECT={project}",
             f"--env=STAND_IN_WITHHOLD={withhold}",
             f"--env=GITHUB_RUN_ID={self.runs}",
             *(f"--local-repository={mapping}" for mapping in self._local_repositories()),
@@ -200,3 +204,20 @@ def test_each_call_of_a_matrix_keeps_its_report(github):
     assert reports[0].parent.name == "tsan-report"
     verdicts = sorted(json.loads(report.read_text())["verdict"] for report in reports)
     assert verdicts == ["clean", "failed"]
+
+
+def test_numpys_workflow_runs_a_part_of_the_suite(github, shared_cache):
+    caller = github.caller("numpy.yml", {"shards": 2, "args": "numpy.matrixlib"})
+    series = caller["jobs"]["tsan"]["with"]["python"]
+    checkout = unpack_shipped("numpy", shared_cache, github.store / "repositories/numpy", series)
+    # The build job has no compiler's cache, so it would take far longer over this.
+    build = ("build-tsan", "numpy", "--python", series, "--source=numpy=.")
+    push = ("--remote-cache", github.store / "remote", "--push")
+    Toolkit(shared_cache, checkout)(*build, *push, expect=0)
+    run = github.call(caller, project="numpy")
+    assert run.green
+    assert (run.report["verdict"], len(run.report["runs"])) == ("clean", 2)
+    assert run.report["outcomes"]["passed"] > 200
+    (numpy,) = (one for one in run.report["environment"]["libraries"] if one["name"] == "numpy")
+    assert numpy["local"]
+    assert json.loads((github.store / "code-scanning.sarif").read_text())["runs"]
