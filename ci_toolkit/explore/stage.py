@@ -19,6 +19,7 @@ from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Result, WorkerLost
 from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.recorder import Blame
+from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.base import Suite
 from ci_toolkit.wording import counted
 
@@ -29,8 +30,8 @@ _RESERVE_SECONDS, _RESERVE_PART = 10.0, 0.2  # of --walltime, for trials that ar
 _RULE = "==================\n"
 
 
-async def explore(suite: Suite, cases: Sequence[Case]) -> None:
-    await Exploring(suite.context, suite).run(cases)
+async def explore(suite: Suite, selection: Selection) -> None:
+    await Exploring(suite.context, suite).run(selection)
 
 
 class Exploring:
@@ -62,7 +63,7 @@ class Exploring:
         self._suite.agents.spawn(child, self._task(import_in_forks), {})
         return await self._suite.agents.wait_for(child, Surveyed)
 
-    async def run(self, cases: Sequence[Case]) -> None:
+    async def run(self, selection: Selection) -> None:
         context, options, recorder = self._context, self._context.options, self._recorder
         if not self._code.extensions:
             name = context.environment.recipe.name
@@ -70,7 +71,7 @@ class Exploring:
             return
         recorder.observer.stage("exploring")
         seconds = (self._latest - time.monotonic()) * REPEATING_PART
-        await learn_what_was_missed(self._suite, cases, self._task(False), seconds)
+        await learn_what_was_missed(self._suite, selection, self._task(False), seconds)
         lessons = Lessons.of(taught(context), self._holds_secret)
         context.native_calls.read()
         with self._labs:

@@ -35,6 +35,15 @@ class Selection:
     def is_empty(self) -> bool:
         return not self.is_by_file and not any(self._by_file.values())
 
+    @property
+    def known(self) -> list[Case]:
+        """Of any shard."""
+        return [case for cases in self._by_file.values() for case in cases]
+
+    @property
+    def files_of_others(self) -> list[str]:
+        return [file for file in self._plan or () if not self.wants(file)]
+
     def divide(self, sizes: Mapping[str, int]) -> None:
         """Gives each of the suite's files to a shard, so that the others need not collect it."""
         options = self._options
@@ -138,7 +147,7 @@ class Selection:
             file: Counter({public(why): count for why, count in counts.items()})
             for file, counts in self._deselected.items()
         }
-        everything = [case for cases in self._by_file.values() for case in cases]
+        everything = self.known
         summary = events.Collected(
             tests=self._public(self.mine),
             selected=len(everything),

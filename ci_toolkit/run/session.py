@@ -7,7 +7,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from ci_toolkit.machine import usable_memory
 from ci_toolkit.run import all_imports, walltime
@@ -34,7 +34,7 @@ SMALLEST_WORKER = 256 * _MIB
 # A worker that has grown by this much is replaced. The room is at least the first figure.
 LEAST_GROWTH, MOST_GROWTH = 256 * _MIB, 1024 * _MIB
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-Stage = Callable[[Suite, Sequence[Case]], Awaitable[None]]
+Stage = Callable[[Suite, Selection], Awaitable[None]]
 
 
 def affordable_workers(memory: int, worker_memory: int) -> int:
@@ -113,7 +113,7 @@ async def _run(
         if not selection.is_empty and suite.sees_loaded_modules and not recorder.cut_short:
             loaded.require_target(recorder, is_whole=context.options.shard.total == 1)
         if after_tests:
-            await after_tests(suite, selection.mine)
+            await after_tests(suite, selection)
     finally:
         suite.close()
         context.recorder.emit(context.native_calls.summary(context.recorder.calls_named))

@@ -20,10 +20,17 @@ def races(run):
     return {tuple(sorted(set(one["functions"]))) for one in run.report["findings"]}
 
 
-@pytest.mark.parametrize("options", ["--threads=4 --repeat=2", "--isolation=each"])
-def test_threads_keep_no_test_from_teaching(project, options):
+@pytest.mark.parametrize("options", ["--threads=4 --repeat=2", "--isolation=each", "--shards=3"])
+def test_no_option_keeps_a_test_from_teaching(project, options):
     run = project.test("--explore", *options.split())
     assert (run.code, races(run)) == (1, RACES)
+
+
+def test_a_shard_learns_from_files_that_it_does_not_run(project):
+    times = project.folder / "times.json"
+    times.write_text('{"tests/test_keyed.py::t": 1, "tests/test_peek.py::t": 1}')
+    run = project.test("--explore", "--shard=1/2", "--durations", times)
+    assert (run.code, races(run), "test_peek" in run.tests) == (1, RACES, False)
 
 
 def test_the_corrected_code_is_clean(copy_of):

@@ -25,7 +25,9 @@ class AgentWorker(Worker):
     def __init__(
         self, suite: Suite, seat: Seat, start: Callable[[Child], None], exits: Exits
     ) -> None:
-        super().__init__(suite.context, seat, Blame(phase="collection", round=seat.round))
+        # What runs for exploring's sake has had its chance to race, in this shard or another.
+        blame = None if seat.hold else Blame(phase="collection", round=seat.round)
+        super().__init__(suite.context, seat, blame)
         self.reusable = True
         self._agents, self._start, self._exits = suite.agents, start, exits
         self._ready = self._gone = self._handed_over = False

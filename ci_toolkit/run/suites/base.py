@@ -138,6 +138,10 @@ class Suite(ABC):
             self.context.recorder.note(f"Tests could not be run again. {lost.message}")
         return listener.results
 
+    async def cases_in(self, files: list[str]) -> list[Case]:
+        """Collects files of other shards, so that their tests can be run apart."""
+        return []
+
     def imported_all(self, case: Case) -> bool:
         """Whether this test's worker had imported all that the suite's own runner would."""
         return True

@@ -1,6 +1,7 @@
 """pytest: workers are forks of a process that has collected, or fresh ones where that fails."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -112,6 +113,21 @@ class PytestSuite(Suite):
         self._sources = dict.fromkeys((case.file for case in cases), source) | self._sources
         memory = part.child.memory()
         return Inventory(cases, part.files, found["deselected"], found["maxfail"], memory)
+
+    async def cases_in(self, files: list[str]) -> list[Case]:
+        child = Child(self.context, "collector-of-others", None, forks=True)
+        folder = str(self.context.temporary / child.name)
+        task: PytestTask = {
+            **self._task(files, None),
+            "is_first": False,
+            "temporary_folder": folder,
+        }
+        with contextlib.closing(child):
+            self.agents.spawn(child, task, {}, sanitized=False)
+            found = await self.agents.wait_for(child, PytestCollected)
+        source = _Source(Part(child, files, False, True, 0), folder, forks=False)
+        self._sources = dict.fromkeys(files, source) | self._sources
+        return [Case(**fields) for fields in found["cases"] if fields["file"] in files]
 
     async def _hazard(self, source: _Source, found: PytestCollected) -> str:
         """Why forking would be unsafe or blind, if it would."""
