@@ -65,7 +65,7 @@ async def check_fork(context: Context, parent: Child) -> tuple[str, Counter[str]
 
     A child that was forked beside a live thread dies when it starts one, or sees nothing.
     """
-    child = Child(context, "forked-canary", None)
+    child = Child(context, f"canary-of-{parent.name}", None)
     try:
         child.fork_from(parent, "canary")
         await child.exits_within(_FORKED_SECONDS)
