@@ -13,9 +13,10 @@ from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import file_digest
 
-# Without those that do a part of the program's work, for which doing nothing would be wrong.
+# Without those that do a part of the program's work, for which doing nothing would be wrong, and
+# those by which our own module tells that the real runtime is there.
 _INTERFACE = re.compile(
-    r" [TW] (?!\w*_(?:atomic|unaligned_load|unaligned_store|internal_mem))"
+    r" [TW] (?!\w*_(?:atomic|unaligned_load|unaligned_store|internal_mem|flush_memory|testonly))"
     r"((?:__tsan_|__sanitizer_|Annotate|RunningOnValgrind|ValgrindSlowdown)\w*)$",
     re.MULTILINE,
 )
