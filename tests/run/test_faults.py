@@ -82,7 +82,7 @@ def test_skipped_and_deselected_tests_are_counted_with_reasons(run):
 
 
 def test_a_hang_in_collection_has_stacks(zoo):
-    files = {"tests/test_stuck.py": "import clock, zoo\nclock.spend(600)\nzoo.wait_forever()\n"}
+    files = {"tests/test_stuck.py": "import clock, zoo\nclock.run_away()\nzoo.wait_forever()\n"}
     run = zoo(files=files).stop_clock().test("--jobs", 1)
     assert run.code == 3, run.output
     assert "while collecting tests/test_stuck.py" in run.problems

@@ -35,7 +35,7 @@ def test_a_test_that_is_still_running_is_a_time_out(trap):
         "test_after": "not-run",
     }
     late = run.tests["test_last_to_start"]
-    assert late["message"] == "Still running after 945 s, when --walltime ran out."
+    assert late["message"].endswith("s, when --walltime ran out.")
     assert "in test_last_to_start" in late["detail"] + late.get("output", "")
     assert not is_running(int((run.scratch / "clock.pid").read_text()))
 

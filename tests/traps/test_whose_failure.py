@@ -56,9 +56,9 @@ FAILS = """
     def test_wrong(): assert 1 == 2
     def test_too_large(): assert not SANITIZED
     def test_too_slow():
-        if SANITIZED:
+        while SANITIZED:
             os.truncate(os.environ["CLOCK"], os.path.getsize(os.environ["CLOCK"]) + 600)
-            time.sleep(600)
+            time.sleep(1)
 """
 RACES = "import ext\nfrom both import both\ndef test_race(): both(ext.fresh)"
 

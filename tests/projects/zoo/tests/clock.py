@@ -1,4 +1,5 @@
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -7,6 +8,11 @@ def spend(seconds):
     """Moves the clock of a run whose clock stands still."""
     with open(os.environ["CLOCK"], "ab") as clock:
         clock.write(bytes(seconds))
+
+
+def run_away():
+    """For a test that hangs. One jump could come before the runner has seen it start."""
+    subprocess.Popen(["sh", "-c", 'while sleep 1; do truncate -s +600 "$CLOCK"; done'])
 
 
 def mark(name):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import zoo
-from clock import spend
+from clock import run_away
 from together import together
 
 
@@ -105,7 +105,7 @@ def test_hangs_with_a_daemon():
     Path(os.environ["SCRATCH"], "daemon").write_text(daemon.stdout)
 
     def stuck_in_a_thread():
-        spend(15)
+        run_away()
         zoo.wait_forever()
 
     threading.Thread(target=stuck_in_a_thread).start()

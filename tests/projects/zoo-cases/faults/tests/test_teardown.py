@@ -1,12 +1,12 @@
 import pytest
 import zoo
-from clock import spend
+from clock import run_away
 
 
 @pytest.fixture(scope="module")
 def never_ends():
     yield
-    spend(15)
+    run_away()
     zoo.wait_forever()
 
 
