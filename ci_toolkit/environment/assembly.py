@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from ci_toolkit.build.compiling import packages
 from ci_toolkit.build.compiling.context import BuildContext
-from ci_toolkit.build.compiling.noop_python import noop_python
+from ci_toolkit.build.compiling.noop_python import noop_inputs, noop_python
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.planning import keys
 from ci_toolkit.build.steps import Plan, Step
@@ -32,7 +32,7 @@ _ASSEMBLY_LOGIC = "4"
 
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
-    inputs = {"logic": _ASSEMBLY_LOGIC, **own_code_inputs()}
+    inputs = {"logic": _ASSEMBLY_LOGIC, **own_code_inputs(), **noop_inputs()}
     inputs |= keys.package_inputs("package", plan.packages)
     inputs["plugin bytecode"] = file_digest(COMPILER)
     return context.wanted(f"{plan.target.name}-environment", "environment", plan.steps, inputs)

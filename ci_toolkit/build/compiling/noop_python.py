@@ -22,9 +22,13 @@ _INTERFACE = re.compile(
 )
 
 
+def noop_inputs() -> dict[str, str]:
+    return {"no-op interpreter": file_digest(Path(__file__))}
+
+
 def noop_python(context: BuildContext, python: Step, interpreter: Installation) -> Entry:
     """A layer with that program. It is empty for the user's own interpreter, which has none."""
-    wanted = context.wanted("noop-python", "tool", [python], {"logic": file_digest(Path(__file__))})
+    wanted = context.wanted("noop-python", "tool", [python], noop_inputs())
 
     def fill(entry: Path) -> None:
         program = Installation(entry / "tree", interpreter.series).noop_python
