@@ -22,7 +22,7 @@ from ci_toolkit.spec.values import written
 _HARMLESS_OPTION = re.compile(r"-[qvxs]+|-r[a-zA-Z]+|--tb=[a-z]+|--(maxfail|durations)=\d+")
 _TAKES_EXPRESSION = ("-k", "-m", "--deselect", "--ignore")
 # Such a value can name no program, module or address.
-_PLAIN_VALUE = re.compile(r"-?\d*|true|false|on|off|never", re.IGNORECASE)
+_PLAIN_VALUE = re.compile(r"-?\d*|true|false|on|off|auto|never", re.IGNORECASE)
 _PYTHON_VERSION = re.compile(r"3(\.\d+){1,2}t?")
 _PINNED = TypeAdapter(tuple[Pinned, ...])
 
