@@ -63,7 +63,8 @@ class Toolkit:
 
     def variables(self, env=None):
         # The tests' own CI must not look like the CI of the runs that they start.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GITHUB_")}
+        outer = ("GITHUB_", "PYTEST_XDIST_")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(outer)}
         return {**inherited, "CI_TOOLKIT_CACHE_DIR": str(self.cache), **(env or {})}
 
     def _words(self, args):

@@ -29,7 +29,7 @@ _ACCESS = re.compile(r"__tsan_\w*(?:read|write|vptr|mem)")
 
 
 def exempt_functions(sources: Path, libraries: Sequence[Path]) -> tuple[str, ...]:
-    if not (names := _marked_names(sources)):
+    if not (libraries and sources.is_dir() and (names := _marked_names(sources))):
         return ()
     return tuple(sorted({one for library in libraries for one in _unwatched(library, names)}))
 
