@@ -108,6 +108,9 @@ class Driver:
         # a frozen function never becomes immortal, and its stock reference count orders threads.
         if agent.settings["may_freeze"]:
             gc.freeze()
+            # One is overdue by now. In each worker it would stop, and so order, the first test's
+            # threads. With all frozen, it costs next to nothing here.
+            gc.collect()
         if self._forker:
             collected: PytestCollected = {
                 **agent.collected(self.collection.describe(items, threading), []),
