@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from ci_toolkit import shipped
 from ci_toolkit.build.compiling.trace import Trace
 from ci_toolkit.build.planning.file_states import ON_PATH, state_of, states_of
 from ci_toolkit.textfile import read_data
@@ -32,6 +33,8 @@ class _Sieve:
         below = "|".join(re.escape(prefix.rstrip("/")) for prefix in prefixes)
         self._searched = re.compile(rf"({below})/({_MACHINE['searched']})")
         self.crowded = {*prefixes, *self._on_path, *map(str, cache.resolve().parents)}
+        # Tools that run on our own Python list its import path, which may hold our checkout.
+        self.crowded.add(str(shipped.PACKAGE.resolve().parent))
 
     def spellings(self, how: str, path: str) -> tuple[str, str]:
         """With its links, any of which may be pointed elsewhere later, and without them."""

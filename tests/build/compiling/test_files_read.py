@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from ci_toolkit import shipped
 from ci_toolkit.build import toolchain
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.files_read import files_read
@@ -120,6 +121,7 @@ def test_what_a_build_writes_or_only_the_machine_has_is_no_input(context, store,
         echo 1 >"$OUT/log"; cat "$OUT/log"; echo 1 >"$OUT/a"; mv "$OUT/a" "$OUT/b"; cat "$OUT/b"
         uname; git --version; make --version; pkg-config --version; {PYTHON} 'import ssl, json'
         echo 'int main() {{}}' | {context.resolvers.toolchain.cxx} -xc++ -; command -v gfortran || :
+        {PYTHON} 'import os; os.listdir("{shipped.PACKAGE.parent}")'
     """
     trace = Trace(fresh_folder(store.root / "trace"))
     subprocess.run(
