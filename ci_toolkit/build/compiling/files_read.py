@@ -96,5 +96,7 @@ def files_read(trace: Trace, cache: Path, compiler: Path, began: float) -> dict[
             states |= states_of(f"{name}/{pattern}" for pattern in sought)
         else:
             is_newer = os.path.isfile(real) and os.stat(real).st_ctime >= began
-            states[name] = "" if is_newer else state_of(name)
+            # An empty file that was only looked for is a signal, for which a build may wait.
+            is_signal = is_newer and real not in opened and not os.path.getsize(real)
+            states[name] = "" if is_newer and not is_signal else state_of(name)
     return states
