@@ -97,7 +97,7 @@ def test_shards_import_their_own_files_and_add_up(sharded):
     project, run_shards = sharded
     (first, here), (second, there) = run_shards({"a": 4, "b": 5, "c": 3, "d": 1, "e": 1, "f": 2})
     assert (first.code, second.code) == (0, 0), first.output + second.output
-    assert (set(here), set(there)) == (set("bdf"), set("abcdef"))  # the second, for that one test
+    assert (set(here), set(there)) == (set("bef"), set("abcdef"))  # the second, for that one test
     merged = project.report(first.folder, second.folder)
     assert (merged.code, merged.report["outcomes"]) == (0, {"passed": 13, "skipped": 1})
     assert merged.report["deselected"] == {"-k not slow": 2}

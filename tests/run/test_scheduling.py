@@ -75,7 +75,7 @@ def test_only_a_file_that_is_too_long_for_one_shard_is_collected_by_several():
 def test_shards_share_the_collecting_too():
     durations = {f"{file}::{test}": 0.01 for file in "ac" for test in range(1000)}
     durations |= {"b::slow": 10, "d::slow": 10}
-    plan = split_files(dict.fromkeys("abcd", 100), 2, durations)
+    plan = split_files({"a": 9000, "b": 100, "c": 9000, "d": 100}, 2, durations)
     assert plan["a"] != plan["c"]
 
 

@@ -93,7 +93,7 @@ def split_files(
 
 
 def _costs(sizes: Mapping[str, int], durations: Mapping[str, float]) -> dict[str, _Cost] | None:
-    """A file without a record costs what the others do for their size."""
+    """Collecting goes by a file's size. So does running, for a file without a record."""
     estimates = Estimates(durations, durations)
     running, tests = Counter[str](), Counter[str]()
     for test in durations:
@@ -104,11 +104,11 @@ def _costs(sizes: Mapping[str, int], durations: Mapping[str, float]) -> dict[str
         return None
     each = min(_COLLECTING_MILLISECONDS, running.total() // tests.total())
     known_bytes = sum(sizes[file] for file in tests) or 1
-    usual = _Cost(running.total(), tests.total() * each)
     return {
-        file: _Cost(running[file], tests[file] * each)
-        if file in tests
-        else _Cost(*(part * size // known_bytes for part in usual))
+        file: _Cost(
+            running.get(file, running.total() * size // known_bytes),
+            tests.total() * each * size // known_bytes,
+        )
         for file, size in sizes.items()
     }
 
