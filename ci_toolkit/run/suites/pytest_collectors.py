@@ -270,8 +270,7 @@ class Collectors:
         """Without what another part has had, or another shard has, or the next try must judge."""
         broken = {name: name.partition("::")[0] for name in found["uncollected"]}
         doubted = set(broken.values()) & set(part.files) if part.has_skipped else set()
-        others = {file for file in self._sizes or () if not self._selection.wants(file)}
-        dropped = doubted | others | self._delivered
+        dropped = doubted.union(self._selection.files_of_others, self._delivered)
         part.files = [file for file in part.files if file not in dropped]
         self._delivered.update(part.files)
         found["cases"] = [
