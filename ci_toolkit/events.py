@@ -16,6 +16,11 @@ EXPLORED_PREFIX = "explore::"  # of the ids of the cases that exploring adds
 # What two explored calls have in common. The less it is, the less a caller can avoid their race.
 Sharing = Literal["nothing", "object", "argument"]
 SHARINGS: tuple[Sharing, ...] = get_args(Sharing)
+# What it takes to meet a bug, the least first.
+Exposure = Literal["any-caller", "shared-object", "changed-argument", "private"]
+EXPOSURES: tuple[Exposure, ...] = get_args(Exposure)
+# What two calls can do that no sanitizer reports. A crash is one only where no sanitizer runs.
+Misbehaviour = Literal["wrong result", "unexpected exception", "deadlock", "crash"]
 
 
 class Record(BaseModel):
@@ -109,17 +114,61 @@ class PythonStack(Record):
     type: str = ""  # whose method that is
 
 
+class Script(Record):
+    """Two calls as Python source, of which findings/reproducers.py makes a test."""
+
+    modules: tuple[str, ...]  # to import
+    setup: tuple[str, ...]  # statements
+    first: str
+    second: str
+    harness: Literal["in_turn", "at_once", "stopping"] = "in_turn"
+    raises: tuple[str, ...] = ()  # the exceptions that the calls were seen to raise
+    writes_files: bool = False
+    # For `stopping`: the file's base name and the function in which the first call is stopped,
+    # and the calls that read what the two left behind. Without those, only exceptions count.
+    stops_in: tuple[str, str] | None = None
+    later: tuple[str, ...] | None = None
+
+
+class Step(Record):
+    """What one thread did, up to a line. The file is relative to the project where it is in it."""
+
+    thread: int
+    file: str
+    line: int
+    function: str = ""
+    did: str = ""  # completes "Thread 1 ...", as in "stopped here" or "ran to its end"
+    source: dict[int, str] = {}  # the lines around it
+
+
 class RacedPair(Record):
-    """The two calls with which exploring got a log."""
+    """The two calls with which exploring got a log or an `Interleaved`."""
 
     calls: tuple[str, ...]
     sharing: Sharing
-    shared: tuple[str, ...] = ()  # the native types of what both calls had
+    exposure: Exposure | None = None  # runs before release 0.3 have none
+    shared: tuple[str, ...] = ()  # the project's types of what both calls had
     changes_container: bool = False  # one call only changes a list, or the like, of the other's
     meets_in_own_block: bool = False  # on memory that only one call's own objects point to
-    reproducer: str = ""  # the text of a pytest file
-    no_reproducer: str = ""  # why there is none
-    replay: tuple[str, ...] = ()  # the tests that taught the calls, and a case of them alone
+    script: Script | None = None
+    reproducer: str = ""  # before release 0.3, in place of a script: the text of a pytest file
+    no_reproducer: str = ""  # why there is neither
+    replay: tuple[str, ...] = ()  # the tests that made the calls, and a case of them alone
+    schedule: tuple[Step, ...] = ()  # if the first call was stopped on its way
+
+
+class Interleaved(Record):
+    """Two calls did what neither of their two orders does. The pair has the schedule."""
+
+    event: Literal["interleaved"] = "interleaved"
+    test: str  # the explored case
+    kind: Misbehaviour
+    pair: RacedPair
+    got: str  # such as "the second call gave ''"
+    allowed: tuple[str, ...]  # what that was when the calls were made in order
+    promise: str  # why it is a fault, as in "both calls only read"
+    memory: str = ""  # what both calls touched at the stop, such as `Ruler.rules`
+    in_python: bool = True  # or else the stop was at a lock in native code
 
 
 class Incident(Record):
@@ -141,6 +190,9 @@ class Exploration(Record):
     pairs_left_out: dict[str, int] = {}  # by reason
     faults: tuple[Incident, ...] = ()  # in one thread too, and so no races
     consequences: tuple[Incident, ...] = ()  # of letting calls that had raced overlap
+    schedules: int = 0  # in which one call was stopped while the other ran
+    python_calls: int = 0  # the tests' calls of the project's Python code that were paired
+    unsafe_to_share: tuple[str, ...] = ()  # types that misbehaved, and do not promise otherwise
 
 
 class Explored(Record):
@@ -158,6 +210,23 @@ class NativeCalls(Record):
     not_concurrent: tuple[str, ...] = ()
     reached: tuple[str, ...] = ()  # those that a test called at all
     names: dict[str, str] = {}  # the public name of each `call` in the logs' Python stacks
+
+
+class NotRaced(Record):
+    file: str  # relative to the project
+    function: str
+    lines: tuple[int, ...]
+    reason: str
+
+
+class NativeLines(Record):
+    """The project's native lines that the tests ran, by whether two unordered threads did."""
+
+    event: Literal["native-lines"] = "native-lines"
+    raced: dict[str, tuple[int, ...]] = {}  # by file
+    not_raced: tuple[NotRaced, ...] = ()
+    # Around the lines that were not raced, by file and line. Only where some line was raced.
+    source: dict[str, dict[int, str]] = {}
 
 
 class SanitizerLog(Record):
@@ -240,7 +309,9 @@ Event = Annotated[
     | InfrastructureRetry
     | SanitizerLog
     | Explored
+    | Interleaved
     | NativeCalls
+    | NativeLines
     | SourceLines
     | SuppressionHits
     | SetAside

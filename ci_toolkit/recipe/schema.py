@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from ci_toolkit.events import Exposure
+
 RECIPE_FILE = "ci-toolkit.yaml"
 VARIABLE_PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*$"
 PACKAGE_PATTERN = r"^[a-z0-9][a-z0-9+.-]+$"
@@ -286,6 +288,12 @@ class Explore(Section):
     """Globs on `module.Type`, for types whose instances are documented to belong to one thread."""
     skip: Words = ()
     """Globs on `module.Type.method` and `module.function`, for what must never be called."""
+    shared: Words = ()
+    """Globs on `module.Type`, for types that the project promises to be safe to share."""
+    packages: Words = ()
+    """Import names whose Python code is explored. By default the project's own."""
+    accept: tuple[Exposure, ...] = ()
+    """Exposures that the project does not guard against. Such bugs are listed and fail nothing."""
 
 
 class Recipe(Section):
