@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from ci_toolkit.errors import InputError
-from ci_toolkit.events import Event, Problem, Record
+from ci_toolkit.events import Event, Exposure, Problem, Record
 from ci_toolkit.records import EnvironmentRecord, RuleRecord
 from ci_toolkit.spec.model import Request
 from ci_toolkit.textfile import parse_stored, read_text, write_atomically
@@ -45,6 +45,7 @@ class RunRecord(Record):
     repository_path: str = ""  # of the project inside its repository; empty at the top
     suppressions: tuple[RuleRecord, ...] = ()
     sanitizer_options: dict[str, str] = {}  # without those that hold paths
+    accept: tuple[Exposure, ...] = ()  # the recipe's `explore.accept`
 
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event, config=ConfigDict(defer_build=True))

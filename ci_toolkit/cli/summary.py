@@ -58,7 +58,11 @@ def _more(total: int, shown: int) -> Iterator[Text]:
 
 def _bugs(document: Document, folder: Path) -> Iterator[Text]:
     shown = 0
-    groups = [*by_owner(document, "new"), *by_owner(document, "known")]
+    groups = [
+        *by_owner(document, "new"),
+        *by_owner(document, "known"),
+        *by_owner(document, "accepted"),
+    ]
     for heading, owned in groups:
         if shown < _LISTED:
             yield from _heading(heading)
@@ -114,6 +118,9 @@ def _failures(document: Document) -> Iterator[Text]:
 def _sections(document: Document) -> Iterator[Text]:
     for section in overview.sections(document):
         yield from _heading(section.title)
+        if section.gist:
+            yield _line(2, section.gist)
+            continue
         yield from (_line(2, row.name, "  ", (row.remark, "dim")) for row in section.rows[:_ROWS])
         yield from _more(len(section.rows), _ROWS)
         if section.advice:

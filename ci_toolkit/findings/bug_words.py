@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ci_toolkit.findings import memory
 from ci_toolkit.findings.memory import CONTAINER, GLOBAL, NEIGHBOUR, OBJECT, REGISTRY, Face
-from ci_toolkit.findings.model import STATIC_TYPE_REASON, Finding, Remedy
+from ci_toolkit.findings.model import SCHEDULER, STATIC_TYPE_REASON, Finding, Remedy
 from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.readable import readable_name
@@ -34,6 +34,13 @@ _FIXES: dict[str, tuple[Remedy | None, str]] = {
     ),
     REGISTRY: (None, "Upgrade the binding tool, or have it register every type at import."),
 }
+# With one subject, and with several.
+_MISBEHAVES = {
+    "wrong result": ("gives a wrong result", "give a wrong result"),
+    "unexpected exception": ("raises an unexpected exception", "raise an unexpected exception"),
+    "deadlock": ("deadlocks", "deadlock"),
+    "crash": ("crashes", "crash"),
+}
 _SHARED_STATE = (
     "Guard it with a PyMutex in every function that touches it, or give each thread its own."
 )
@@ -48,13 +55,28 @@ def _by_frequency(names: Iterable[str]) -> list[str]:
     return sorted(counts, key=lambda name: (-counts[name], name))
 
 
+def _short(call: str) -> str:
+    """A method is known well enough by its class."""
+    return ".".join(call.split(".")[-2:])
+
+
+def _interleaving_title(findings: Sequence[Finding]) -> str:
+    main = findings[0]
+    calls = _by_frequency(_short(call) for one in findings for call in set(one.calls))
+    place = f"on `{main.memory}`" if main.memory else f"in {_quoted(main.functions, 1)}"
+    subject = _quoted(calls, 3 if len(calls) == 3 else 2)
+    return f"{subject} {_MISBEHAVES[main.kind][len(calls) > 1]} when two threads meet {place}"
+
+
 def title(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
+    if findings[0].tool == SCHEDULER:
+        return _interleaving_title(findings)
     if not faces:
         functions = dict.fromkeys(findings[0].functions)
         return findings[0].kind + (f" in {_quoted(functions, 3)}" if functions else "")
     entries = [entry for face in faces for entry in set(face.entries) if entry.name]
-    # Python's names say most, and a method is known well enough by its class.
-    calls = _by_frequency(".".join(e.name.split(".")[-2:]) for e in entries if e.is_call)
+    # Python's names say most.
+    calls = _by_frequency(_short(e.name) for e in entries if e.is_call)
     names = calls + _by_frequency(readable_name(e.name) for e in entries if not e.is_call)
     subject = _quoted(names, 3 if len(names) == 3 else 2) or "Two threads"
     if faces[0].memory.sort == CONTAINER:

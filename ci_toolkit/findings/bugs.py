@@ -2,15 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, get_args
 
+from ci_toolkit.events import EXPOSURES, Exposure
 from ci_toolkit.findings import bug_words
+from ci_toolkit.findings.exposure import least
 from ci_toolkit.findings.identity import digest
 from ci_toolkit.findings.memory import BLOCK, CONTAINER, GLOBAL, OBJECT, STATIC_TYPE, Face
-from ci_toolkit.findings.model import Bug, Finding
+from ci_toolkit.findings.model import SCHEDULER, Bug, Finding, Harm, Status
+from ci_toolkit.findings.owners import ROLE_ORDER
+
+_STATUS_ORDER: tuple[Status, ...] = get_args(Status)
+_HARM_ORDER: tuple[Harm | None, ...] = (*get_args(Harm), None)
+_SHARING_ORDER = ("nothing", None, "object", "argument")  # None: a test's own threads showed it
 
 
-def _evidence(finding: Finding, face: Face) -> Iterator[Hashable]:
+def importance(finding: Finding) -> tuple[Any, ...]:
+    """What fails the run comes first, and of that what any caller can meet."""
+    return (
+        _STATUS_ORDER.index(finding.status),
+        EXPOSURES.index(finding.exposure),
+        _HARM_ORDER.index(finding.harm),
+        ROLE_ORDER.index(finding.owner_role),
+        finding.owner,
+        _SHARING_ORDER.index(finding.sharing),
+        -finding.count,
+        sorted(finding.functions),
+        finding.id,
+    )
+
+
+def _stop(finding: Finding) -> list[str]:
+    return [f"{step.file}:{step.function}" for step in finding.schedule[:1]]
+
+
+def _evidence(finding: Finding, face: Face | None) -> Iterator[Hashable]:
     """Two findings that have any of this in common are of one bug."""
+    if finding.tool == SCHEDULER:
+        yield from (*finding.touched, *_stop(finding))
+    if face is None:
+        return
     memory = face.memory
     if memory.spot:
         yield memory.key, memory.spot
@@ -37,7 +68,7 @@ def _grouped(findings: Sequence[Finding], faces: Mapping[str, Face]) -> Collecti
         return member
 
     for finding in findings:
-        for evidence in _evidence(finding, faces[finding.id]) if finding.id in faces else ():
+        for evidence in _evidence(finding, faces.get(finding.id)):
             parents[root(finding.id)] = root((finding.status == "unverified", evidence))
     groups = defaultdict[Hashable, list[Finding]](list)
     for finding in findings:
@@ -45,26 +76,46 @@ def _grouped(findings: Sequence[Finding], faces: Mapping[str, Face]) -> Collecti
     return groups.values()
 
 
-def find_bugs(findings: Sequence[Finding], faces: Mapping[str, Face]) -> list[Bug]:
-    """In the order of their first findings. `faces` has the one that stands for each finding."""
+def find_bugs(
+    findings: Sequence[Finding], faces: Mapping[str, Face], accept: Collection[Exposure] = ()
+) -> list[Bug]:
+    """The worst first. `faces` has the one that stands for each finding."""
     bugs: dict[str, Bug] = {}
     for members in _grouped(findings, faces):
-        first = members[0]
+        first = min(members, key=_claim)
         shown = sorted((faces[one.id] for one in members if one.id in faces), key=_clarity)
-        bug_id = digest(first.owner, *_subject(shown) or [first.id])
+        bug_id = digest(first.owner, *_subject(shown) or _state(members) or [first.id])
         if bug_id in bugs:
             bug_id = digest(bug_id, min(one.id for one in members))
         remedy, advice = bug_words.fix(members, shown)
+        exposure = least(one.exposure for one in members)
+        is_accepted = exposure in accept and first.status != "unverified"
         bugs[bug_id] = Bug(
             id=bug_id,
             title=bug_words.title(members, shown),
             owner=first.owner,
             findings=tuple(one.id for one in members),
-            status="new" if any(one.status == "new" for one in members) else first.status,
+            status="accepted" if is_accepted else first.status,
+            exposure=exposure,
+            harm=min((one.harm for one in members), key=_HARM_ORDER.index),
             remedy=remedy,
             advice=advice,
         )
-    return list(bugs.values())
+    return sorted(
+        bugs.values(), key=lambda b: (EXPOSURES.index(b.exposure), _HARM_ORDER.index(b.harm))
+    )
+
+
+def _claim(finding: Finding) -> tuple[int, int, str]:
+    """The finding with the lowest gives its bug a status and an owner."""
+    return _STATUS_ORDER.index(finding.status), ROLE_ORDER.index(finding.owner_role), finding.owner
+
+
+def _state(findings: Sequence[Finding]) -> list[str]:
+    """The subject of a bug that no sanitizer reported."""
+    own = [one for one in findings if one.tool == SCHEDULER]
+    keys = [key for one in own for key in one.touched]
+    return sorted(keys or [stop for one in own for stop in _stop(one)])[:1]
 
 
 def _clarity(face: Face) -> tuple[bool, str]:

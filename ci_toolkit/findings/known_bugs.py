@@ -51,6 +51,13 @@ class KnownBugs:
             return bool(ids)  # all that an older baseline, or a trimmed one, has to go by
         return all(self._knows_face(face, has_id=bool(ids)) for face in faces)
 
+    def knows_interleaving(self, id: str, touched: Touched) -> bool:
+        """By its id, or by state that was known to break at the same stop or in the same call."""
+        is_face = any(
+            {*ways}.intersection(self._racing.get(key, ())) for key, ways in touched.items()
+        )
+        return id in self._by_id or is_face
+
     def _knows_face(self, face: Face, *, has_id: bool) -> bool:
         sort, name, *_ = memory = face.memory
         if has_id and sort == GLOBAL:

@@ -6,14 +6,16 @@ from typing import Literal
 
 from pydantic import Field
 
-from ci_toolkit.events import PythonFrame, Record, Sharing
+from ci_toolkit.events import Exposure, NotRaced, PythonFrame, Record, Sharing, Step
 from ci_toolkit.sanitizer.model import Origin, Role
 
-Status = Literal["new", "known", "unverified"]
+Status = Literal["new", "known", "accepted", "unverified"]
+Harm = Literal["crashed", "freed memory"]
 # In the order in which a maintainer can do something about them.
 OwnerRole = Literal["project", "other", "dependency", "interpreter"]
 # The headings of docs/fixing.md.
 Remedy = Literal["critical-section", "atomic", "one-time-initialization", "strong-reference"]
+SCHEDULER = "ci-toolkit"  # the `tool` of the findings that no sanitizer reports
 STATIC_TYPE_REASON = "its static type is readied at first use"
 
 
@@ -69,10 +71,12 @@ class Finding(Record):
     repro: str
     former_ids: tuple[str, ...] = ()  # what an earlier release's baseline calls it, if not `id`
     bug: str = ""
+    exposure: Exposure = "any-caller"
+    harm: Harm | None = None
     tool: str = "ThreadSanitizer"
     owner: str = ""
     owner_role: OwnerRole = "other"
-    reason: str = ""  # for its owner, or for being unverified
+    reason: str = ""  # for its owner, for being unverified, or why an interleaving is a fault
     leaked_bytes: int = 0  # in all its reports; the one that is shown has the most
     phases: tuple[str, ...] = ()
     uncertain: bool = False  # no test is known to have caused it, only `possible_tests`
@@ -94,10 +98,14 @@ class Finding(Record):
     calls: tuple[str, ...] = ()
     sharing: Sharing | None = None
     reproducer: str | None = None  # relative to the report
-    reproducer_text: str = ""
+    reproducer_text: str = ""  # only from a run of an earlier release; its bug has it now
     no_reproducer: str = ""  # why
     when_overlapping: str = ""  # what the two calls then did, if they did harm
     replay: tuple[str, ...] = ()  # what `repro` runs
+    schedule: tuple[Step, ...] = ()  # if the first call was stopped on its way
+    got: str = ""
+    allowed: tuple[str, ...] = ()  # what the calls give in either order
+    in_python: bool = False  # the stop was in Python code
 
     def to_json(self) -> str:
         names = list(Finding.model_fields)
@@ -116,13 +124,26 @@ class Bug(Record):
     status: Status = "new"  # new if any of them is
     remedy: Remedy | None = None
     advice: str = ""
+    exposure: Exposure = "any-caller"  # the least demanding of theirs
+    harm: Harm | None = None
+    reproducer: str | None = None  # relative to the report
+    reproducer_text: str = ""
+
+
+class LineCounts(Record):
+    reached: int  # by the tests
+    raced: int  # of those
 
 
 class Checked(Record):
-    """The project's native functions and methods, by whether two unordered threads ran them."""
+    """The project's native functions and lines, by whether two unordered threads ran them."""
 
     concurrent: tuple[str, ...] = ()
     not_concurrent: tuple[str, ...] = ()
+    lines: LineCounts | None = None  # None where they were not counted
+    not_raced: tuple[NotRaced, ...] = ()
+    source: dict[str, dict[int, str]] = Field(default_factory=dict)  # around those, by file
+    raced_in_source: dict[str, tuple[int, ...]] = Field(default_factory=dict)
 
 
 class NotSeen(Record):

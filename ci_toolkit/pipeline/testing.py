@@ -142,6 +142,7 @@ class Run:
                 "repository_path": workspace.repository_path,
                 "suppressions": sanitizing.rules,
                 "sanitizer_options": sanitizing.options,
+                "accept": environment.recipe.explore.accept,
             }
         )
         folder = outfolder.claim(spec.out)

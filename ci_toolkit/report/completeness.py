@@ -158,7 +158,8 @@ def _test_problems(
             yield f"No test's body ran ({len(tests):,} selected), so nothing was checked."
     elif not tests and not explained:
         selected = any(one.selected or one.all_files for run in runs if (one := run.collected))
-        if not (own_slice and selected and runs[0].record.shards > 1):
+        # Another shard may have all the tests, or all that there is to explore.
+        if not (own_slice and (selected or runs[0].explored) and runs[0].record.shards > 1):
             yield "No test ran: the selection is empty."
 
 

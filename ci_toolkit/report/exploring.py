@@ -1,20 +1,16 @@
-"""What exploring adds to a report: one summary of all shards, its notes, and the reproducers."""
+"""What exploring adds to a report: one summary of all shards, its notes, and findings' pairs."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from ci_toolkit.agent.explore.trial_limits import REPRODUCER_FILE
-from ci_toolkit.events import SHARINGS, Exploration, RacedPair
-from ci_toolkit.findings.model import Finding, StackTrace
+from ci_toolkit.events import EXPOSURES, SHARINGS, Exploration, RacedPair, Step
+from ci_toolkit.findings.model import Finding
 from ci_toolkit.findings.owners import Ownership
-from ci_toolkit.report.document import Document, Verdict
-from ci_toolkit.runfolder import REPRODUCERS
-from ci_toolkit.textfile import write_atomically
-from ci_toolkit.wording import counted
+from ci_toolkit.redaction import redact
+from ci_toolkit.report.document import Verdict
+from ci_toolkit.wording import listed
 
-_OUR_FILE = re.compile(r"test_[0-9a-f]{12}\.py")
+_TYPES_NAMED = 10
 
 
 def merge(parts: Sequence[Exploration]) -> Exploration | None:
@@ -33,48 +29,46 @@ def merge(parts: Sequence[Exploration]) -> Exploration | None:
         pairs_left_out=sum((Counter(part.pairs_left_out) for part in parts), Counter[str]()),
         faults=tuple({one.calls: one for part in parts for one in part.faults}.values()),
         consequences=tuple({one.calls: one for p in parts for one in p.consequences}.values()),
+        schedules=sum(part.schedules for part in parts),
+        python_calls=sum(part.python_calls for part in parts),
+        unsafe_to_share=tuple(sorted({name for part in parts for name in part.unsafe_to_share})),
     )
 
 
-def preference(pair: RacedPair) -> tuple[int, bool, int, str]:
+def preference(pair: RacedPair) -> tuple[int, int, bool, int, str]:
     """Of the pairs that showed one finding, the one to tell of comes first."""
-    text = pair.reproducer
-    return SHARINGS.index(pair.sharing), not text, len(text), text or " ".join(pair.calls)
+    text = pair.script.model_dump_json() if pair.script else pair.reproducer
+    exposure = EXPOSURES.index(pair.exposure) if pair.exposure else 0
+    return exposure, SHARINGS.index(pair.sharing), not text, len(text), text or " ".join(pair.calls)
 
 
 def with_pair(finding: Finding, pair: RacedPair | None, explored: Exploration | None) -> Finding:
     if pair is None:
         return finding
     incidents = explored.consequences if explored else ()
-    file = f"{REPRODUCERS}/test_{finding.id}.py"
     fields = {
-        "stacks": tuple(_in_file(stack, file) for stack in finding.stacks),
         "calls": pair.calls,
         "sharing": pair.sharing,
-        "reproducer": file if pair.reproducer else None,
         "reproducer_text": pair.reproducer,
         "no_reproducer": pair.no_reproducer,
         "replay": pair.replay,
         "when_overlapping": next((one.effect for one in incidents if one.calls == pair.calls), ""),
+        "schedule": tuple(map(_without_secrets, pair.schedule)),
     }
     return finding.model_copy(update=fields)
 
 
-def _in_file(stack: StackTrace, file: str) -> StackTrace:
-    """The reproducer had no name yet when it ran."""
-    frames = (
-        one.model_copy(update={"file": file}) if one.file == REPRODUCER_FILE else one
-        for one in stack.python
-    )
-    return stack.model_copy(update={"python": tuple(frames)})
+def _without_secrets(step: Step) -> Step:
+    source = {number: redact(line) for number, line in step.source.items()}
+    return step.model_copy(update={"did": redact(step.did), "source": source})
 
 
 def notes(explored: Exploration) -> Iterator[str]:
-    total = len(explored.operations) + len(explored.operations_left_out)
-    yield (
-        f"Exploring raced {len(explored.operations):,} of {counted(total, 'native operation')} "
-        f"in {counted(explored.pairs, 'pair')}, of which {explored.overlapped:,} also overlapped."
-    )
+    if types := explored.unsafe_to_share:
+        yield (
+            f"Not safe to share between threads: {listed(types, limit=_TYPES_NAMED)}. That fails "
+            "the run only for a type that `explore.shared` names."
+        )
     if explored.ran_out:
         yield (
             f"The time for exploring ran out after {explored.seconds:.0f} s, so not all was tried. "
@@ -86,13 +80,3 @@ def suggestion(owners: Ownership, verdict: Verdict) -> Iterator[str]:
     own = (one for one in owners.modules if owners.role(one.owner) == "project")
     if verdict == "clean" and any(one.import_name and one.instrumented for one in own):
         yield "Tests seldom share an object between threads. Try --explore, which does that."
-
-
-def write_reproducers(document: Document, folder: Path) -> None:
-    """In place of those of an earlier report."""
-    for path in (folder / REPRODUCERS).glob("test_*.py"):
-        if _OUR_FILE.fullmatch(path.name):
-            path.unlink()
-    for finding in document.findings:
-        if finding.reproducer:
-            write_atomically(folder / finding.reproducer, finding.reproducer_text)

@@ -8,9 +8,10 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ci_toolkit.events import Exploration, RacedPair, SanitizerLog
+from ci_toolkit.events import EXPOSURES, Exploration, Exposure, RacedPair, SanitizerLog
 from ci_toolkit.findings.baseline import Baseline
-from ci_toolkit.findings.bugs import find_bugs
+from ci_toolkit.findings.bugs import find_bugs, importance
+from ci_toolkit.findings.exposure import exposure_of, harm_of, least
 from ci_toolkit.findings.former_ids import former_ids
 from ci_toolkit.findings.identity import functions, id_of
 from ci_toolkit.findings.ids_by_file import IdsByFile, Sites
@@ -22,8 +23,10 @@ from ci_toolkit.findings.owners import ROLE_ORDER
 from ci_toolkit.findings.stacks import telling_frame
 from ci_toolkit.report.document import REPORT_FILE
 from ci_toolkit.report.exploring import preference, with_pair
+from ci_toolkit.report.interleavings import interleaving_findings
 from ci_toolkit.report.phrases import clipped, repro_command
 from ci_toolkit.report.places import Places, readable_memory, shown_file
+from ci_toolkit.report.reproducer_files import with_reproducers
 from ci_toolkit.report.runs import Run
 from ci_toolkit.sanitizer.model import Frame, Report
 from ci_toolkit.sanitizer.tokens import text_without_tokens
@@ -36,8 +39,6 @@ MAX_PRECEDING_TESTS = 5_000
 
 _TESTS_WITH_HISTORY = 3
 _LOGS_NAMED = 5
-_SHARING_ORDER = ("nothing", None, "object", "argument")  # None: a test's own threads showed it
-_STATUS_ORDER = ("new", "known", "unverified")
 
 
 @dataclass(frozen=True)
@@ -66,21 +67,23 @@ class _Tally:
     locations: set[Frame]
     sightings: list[Sighting]
     faces: set[Face]
+    exposure: Exposure
     cut_off: int
     leaked_bytes: int
     former: set[tuple[str, Sites]] = field(default_factory=set)
     count: int = 1
 
     @property
-    def pair(self) -> RacedPair | None:
-        """The best of those with which exploring showed it."""
+    def pairs(self) -> list[RacedPair]:
+        """Those with which exploring showed it, the best first."""
         pairs = (one.event.pair for one in self.sightings if one.event and one.event.pair)
-        return min(pairs, key=preference, default=None)
+        return sorted(pairs, key=preference)
 
     def absorb(self, other: "_Tally") -> None:
         if other.example.rank < self.example.rank:
             self.example = other.example
         self.faces |= other.faces
+        self.exposure = least((self.exposure, other.exposure))
         self.on_top &= other.on_top
         self.count += other.count
         self.cut_off += other.cut_off
@@ -116,6 +119,7 @@ class FindingSet:
             return
         accesses, face = report.accesses, face_of(report, seen, self.judge.types)
         telling = list(map(telling_frame, accesses))
+        exposure = exposure_of(report, seen, face, self.judge.types)
         # The best report stands for all, and one that is verified makes the finding so.
         rank = (
             ruling.standing == "unverified",
@@ -123,6 +127,7 @@ class FindingSet:
             -report.leaked_bytes,
             ROLE_ORDER.index(ruling.role),
             not (seen.pair and seen.pair.meets_in_own_block),
+            EXPOSURES.index(exposure),
             preference(seen.pair) if seen.pair else (),  # a test's own threads come first
             sum(not seen.python_of(stack).frames for stack in accesses),
             [frame or () for frame in telling],
@@ -135,6 +140,7 @@ class FindingSet:
             locations=set(filter(None, telling)),
             sightings=[sighting],
             faces={face} if face else set(),
+            exposure=exposure,
             cut_off=int(not report.complete),
             leaked_bytes=report.leaked_bytes,
         )
@@ -152,9 +158,36 @@ class FindingSet:
         return tuple(sorted({(frame.name, self._file_key(frame.file)) for frame in own}))
 
     def finish(
-        self, known: KnownBugs | None, rounds: int, explored: Exploration | None
+        self, runs: Sequence[Run], known: KnownBugs | None, explored: Exploration | None
     ) -> tuple[list[Bug], list[Finding]]:
-        """What the user can fix comes first. `known` is of the baseline, if there is one."""
+        """With the runs' interleavings, the worst first. `known` is of the baseline, if any."""
+        rounds = max((run.record.request.repeat for run in runs), default=1)
+        findings, tallies = self._named(known, rounds, explored)
+        faces = {name: one.example.face for name, one in tallies.items() if one.example.face}
+        pairs = {
+            name: [*filter(None, [one.example.seen.pair]), *one.pairs]
+            for name, one in tallies.items()
+        }
+        for finding, its_pairs in interleaving_findings(runs, known):
+            findings.append(finding)
+            pairs[finding.id] = its_pairs
+        findings = [one.model_copy(update={"harm": harm_of(one)}) for one in findings]
+        findings.sort(key=importance)
+        accept = [one for one in EXPOSURES if runs and all(one in r.record.accept for r in runs)]
+        bugs = find_bugs(findings, faces, accept)
+        bug_of = {finding: bug for bug in bugs for finding in bug.findings}
+        findings = sorted((_in_bug(one, bug_of[one.id]) for one in findings), key=importance)
+        for index, finding in enumerate(findings):
+            if finding.id in tallies and (index < MAX_TEXTS or not finding.stacks):
+                text = text_without_tokens(tallies[finding.id].example.report)
+                text = self._redact(clipped(text, MAX_TEXT_CHARACTERS))
+                findings[index] = finding.model_copy(update={"text": text})
+        return with_reproducers(bugs, findings, pairs)
+
+    def _named(
+        self, known: KnownBugs | None, rounds: int, explored: Exploration | None
+    ) -> tuple[list[Finding], dict[str, _Tally]]:
+        """The sanitizer's findings, and their tallies by id."""
         variants: dict[str, dict[Sites, _Tally]] = {}
         for (shared, sites), tally in self._tallies.items():
             variants.setdefault(shared, {})[sites] = tally
@@ -172,17 +205,8 @@ class FindingSet:
                 is_known = not is_elsewhere and known and known.knows(earlier, tally.faces)
                 finding = self._finding(name, tally, rounds, "known" if is_known else "new")
                 finding = finding.model_copy(update={"former_ids": tuple(sorted(former - {name}))})
-                findings.append(with_pair(finding, tally.pair, explored))
-        findings.sort(key=_importance)
-        faces = {name: one.example.face for name, one in tallies.items() if one.example.face}
-        bugs = find_bugs(findings, faces)
-        bug_of = {finding: bug.id for bug in bugs for finding in bug.findings}
-        for index, finding in enumerate(findings):
-            has_text = index < MAX_TEXTS or not finding.stacks
-            text = text_without_tokens(tallies[finding.id].example.report) if has_text else ""
-            text = self._redact(clipped(text, MAX_TEXT_CHARACTERS))
-            findings[index] = finding.model_copy(update={"bug": bug_of[finding.id], "text": text})
-        return bugs, findings
+                findings.append(with_pair(finding, next(iter(tally.pairs), None), explored))
+        return findings, tallies
 
     def _finding(self, id: str, tally: _Tally, rounds: int, status: Status) -> Finding:
         _, report, seen, _, ruling = tally.example
@@ -197,6 +221,7 @@ class FindingSet:
             id=id,
             kind=self._redact(report.kind),
             status="unverified" if ruling.standing == "unverified" else status,
+            exposure=tally.exposure,
             functions=functions(report),
             count=tally.count,
             tests=tuple(tests),
@@ -223,6 +248,11 @@ class FindingSet:
         )
 
 
+def _in_bug(finding: Finding, bug: Bug) -> Finding:
+    status = "accepted" if bug.status == "accepted" else finding.status
+    return finding.model_copy(update={"bug": bug.id, "status": status})
+
+
 def _absorb_vague(variants: dict[Sites, _Tally]) -> None:
     """A report that lacks a function's file is taken for the same race as one that has it."""
     for vague in sorted(variants, key=len):
@@ -240,15 +270,3 @@ def _preceding_tests(tally: _Tally, tests: Sequence[str]) -> dict[str, tuple[str
         if run and event and event.test and event.test in tests and event.test not in preceding:
             preceding[event.test] = tuple(run.ran_before(event)[-MAX_PRECEDING_TESTS:])
     return dict(sorted(preceding.items()))
-
-
-def _importance(finding: Finding) -> tuple[int, int, str, int, int, list[str], str]:
-    return (
-        _STATUS_ORDER.index(finding.status),
-        ROLE_ORDER.index(finding.owner_role),
-        finding.owner,
-        _SHARING_ORDER.index(finding.sharing),
-        -finding.count,
-        sorted(finding.functions),
-        finding.id,
-    )

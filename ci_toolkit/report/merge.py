@@ -12,7 +12,7 @@ from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.judge import Judge
 from ci_toolkit.findings.known_bugs import KnownBugs
 from ci_toolkit.findings.memory import Types
-from ci_toolkit.findings.model import Finding
+from ci_toolkit.findings.model import SCHEDULER, Finding
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.findings.source_lines import collect_from_checkout
 from ci_toolkit.records import EnvironmentRecord
@@ -82,10 +82,9 @@ def build_report(
         here = collect_from_checkout(found.examples, checkout, ownership.repository_path)
         sources.insert(0, here)
     found.places.learn(found.examples, sources)
-    rounds = max((run.record.request.repeat for run in runs), default=1)
     explored = exploring.merge([run.explored for run in runs if run.explored])
     known = KnownBugs(baseline) if baseline else None
-    bugs, findings = found.finish(known, rounds, explored)
+    bugs, findings = found.finish(runs, known, explored)
     tests = merge_tests(runs, findings)
     ran = {test.id for test in tests if test.outcome in ("passed", "failed", "xfailed")}
     causes = [
@@ -257,12 +256,14 @@ def _masked_spots(
     findings: Sequence[Finding], found: FindingSet, runs: Sequence[Run]
 ) -> Iterator[str]:
     """The runtime stops watching an address once it has raced, until the next test."""
-    excused = (one for one in findings if one.status == "known" and rule_type(one.kind) == "race")
-    if tests := sorted({test for one in excused for test in (*one.tests, *one.possible_tests)}):
-        yield (
-            "Not fully checked, since a known race hides any later one on the same memory in the "
-            f"same test: {listed(tests, limit=_MOST_TESTS_NAMED)}."
-        )
+    races = [one for one in findings if one.tool != SCHEDULER and rule_type(one.kind) == "race"]
+    for status, race in (("known", "a known race"), ("accepted", "an accepted race")):
+        excused = (one for one in races if one.status == status)
+        if tests := sorted({test for one in excused for test in (*one.tests, *one.possible_tests)}):
+            yield (
+                f"Not fully checked, since {race} hides any later one on the same memory in the "
+                f"same test: {listed(tests, limit=_MOST_TESTS_NAMED)}."
+            )
     own = {rule.rule for run in runs for rule in run.record.suppressions if not rule.shipped}
     if rules := sorted(rule for rule in own if found.hits[rule] and rule.startswith("race")):
         yield (
@@ -296,6 +297,7 @@ def _is_single_threaded(runs: Sequence[Run], tests: Sequence[TestResult]) -> boo
 def _any_thread(runs: Sequence[Run], tests: Sequence[TestResult]) -> bool:
     # A finding may come from the threads of a child process, which nobody counted.
     threaded = any(attempt.threaded for run in runs for attempt in run.attempts)
+    threaded |= any(run.explored and run.explored.python_calls for run in runs)
     return threaded or any(test.findings and test.outcome != "crashed" for test in tests)
 
 

@@ -23,6 +23,8 @@ class Run:
     tests: list[str] = field(default_factory=list)  # this shard's, as far as they were collected
     explored: events.Exploration | None = None
     calls: events.NativeCalls = field(default_factory=events.NativeCalls)
+    lines: list[events.NativeLines] = field(default_factory=list)
+    interleaved: list[events.Interleaved] = field(default_factory=list)
     finished: events.Finished | None = None
     attempts: list[events.TestFinished] = field(default_factory=list)
     triaged: dict[str, events.Fails | events.FailsInThreads] = field(
@@ -109,6 +111,10 @@ def _apply(run: Run, event: events.Event) -> None:
             run.logs[event.path] = event
         case events.NativeCalls():
             run.calls = event
+        case events.NativeLines():
+            run.lines.append(event)
+        case events.Interleaved():
+            run.interleaved.append(event)
         case events.Explored():
             run.explored = event.exploration
         case events.SourceLines():

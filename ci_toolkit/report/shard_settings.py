@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from ci_toolkit.report.document import OwnSettings
+from ci_toolkit.report.interleavings import interleaving_id
 from ci_toolkit.report.runs import Run
 from ci_toolkit.spec.model import RECORDED
 from ci_toolkit.spec.option import Option
@@ -60,9 +61,11 @@ def own_settings(run: Run, usual: Run, findings: Sequence[str]) -> OwnSettings |
         return None
     failed = (one.id for one in run.attempts if one.outcome in ("failed", "crashed", "timeout"))
     logged = (test for log in run.logs.values() for test in (log.test, *log.other_tests) if test)
-    replayed = (test for log in run.logs.values() if log.pair for test in log.pair.replay)
+    pairs = [*(log.pair for log in run.logs.values()), *(one.pair for one in run.interleaved)]
+    replayed = (test for pair in pairs if pair for test in pair.replay)
+    stopped = (name for one in run.interleaved for name in (one.test, interleaving_id(one)))
     return OwnSettings(
         request=run.record.request,
         sanitizer_options=run.record.sanitizer_options,
-        showed=tuple(sorted({*findings, *failed, *logged, *replayed})),
+        showed=tuple(sorted({*findings, *failed, *logged, *replayed, *stopped})),
     )

@@ -45,6 +45,51 @@ def write_run(
     return folder
 
 
+CASE = "explore::shop.Till::object"
+
+
+def explored(**fields):
+    return events.Explored(exploration=events.Exploration(**fields))
+
+
+def script(method):
+    calls = {"first": f"pen.{method}(1)", "second": f"pen.{method}(2)"}
+    return events.Script(modules=["shop"], setup=["pen = shop.Pen()"], **calls)
+
+
+def pair_log(folder, text, **fields):
+    """The event of a log that exploring got, which it writes into the run folder."""
+    (folder / "logs").mkdir(parents=True, exist_ok=True)
+    path = f"logs/pair-{len(list((folder / 'logs').iterdir()))}.log"
+    (folder / path).write_text(text)
+    pair = events.RacedPair(**{"calls": ["shop.Pen.draw"] * 2, "sharing": "object"} | fields)
+    return events.SanitizerLog(path=path, test=CASE, pair=pair)
+
+
+def interleaved(function="Till.total", line=7, calls=("shop.Till.total",) * 2, **fields):
+    place = {"file": "shop.py", "function": function}
+    source = {line: "self.prices = []"}
+    pair = events.RacedPair(
+        calls=calls,
+        sharing="object",
+        exposure="any-caller",
+        script=script("total"),
+        replay=["tests/test_shop.py::test_total", CASE],
+        schedule=[
+            events.Step(thread=1, line=line, did="stopped here", source=source, **place),
+            events.Step(thread=2, line=line + 2, did="ran to its end", **place),
+        ],
+    )
+    usual = {
+        "kind": "wrong result",
+        "got": "the second call gave 0",
+        "allowed": ["it gave 3"],
+        "promise": "both calls only read",
+        "memory": "Till.prices",
+    }
+    return events.Interleaved(test=CASE, pair=pair, **usual | fields)
+
+
 # What a test's id, its output or a function's name could do to a page, a terminal or a job.
 HOSTILE = (
     "</script><img src=x onerror=document.title='owned'>]]>&amp;[red]x[/red]"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ci_toolkit.findings.model import Checked
 from ci_toolkit.report.document import Document
 from ci_toolkit.report.formats.entries import entries
 from ci_toolkit.report.formats.overview import outcome_word
@@ -21,9 +22,12 @@ def headline(document: Document) -> str:
 
 def is_hollow(document: Document) -> bool:
     """Clean, but only because nothing ran that could have raced."""
-    checked = document.checked
-    none_of_some = checked is not None and bool(checked.not_concurrent) and not checked.concurrent
-    return document.verdict == "clean" and (document.single_threaded or none_of_some)
+    if document.verdict != "clean" or (document.explored and document.explored.python_calls):
+        return False
+    checked = document.checked or Checked()
+    if checked.lines and checked.lines.reached:
+        return not checked.lines.raced
+    return document.single_threaded or (bool(checked.not_concurrent) and not checked.concurrent)
 
 
 def verdict_words(document: Document) -> str:
@@ -31,21 +35,29 @@ def verdict_words(document: Document) -> str:
 
 
 def _found(document: Document) -> str:
-    statuses = Counter(finding.status for finding in document.findings)
+    statuses = Counter[str](finding.status for finding in document.findings)
     parts = ["no new findings"]
     if statuses["new"]:
         bugs = counted(len(entries(document, ["new"])), "bug")
         parts = [f"{bugs} with {counted(statuses['new'], 'new finding')}"]
-    parts += [f"{statuses[name]:,} {name}" for name in ("known", "unverified") if statuses[name]]
+    excused = ("known", "accepted", "unverified")
+    parts += [f"{statuses[name]:,} {name}" for name in excused if statuses[name]]
     return ", ".join(parts)
 
 
 def _covered(document: Document) -> list[str]:
     parts = []
-    checked = document.checked
-    if checked and (total := len(checked.concurrent) + len(checked.not_concurrent)):
+    checked, explored = document.checked or Checked(), document.explored
+    if (lines := checked.lines) and lines.reached:
+        # Rounded down, so that 100% means all.
+        share = 100 * lines.raced // lines.reached
+        parts.append(f"{lines.raced:,} of {counted(lines.reached, 'native line')} raced ({share}%)")
+    elif total := len(checked.concurrent) + len(checked.not_concurrent):
         functions = counted(total, "native function")
         parts.append(f"{len(checked.concurrent):,} of {functions} ran concurrently")
+    if explored and explored.python_calls:
+        calls = counted(explored.python_calls, "Python call")
+        parts.append(f"{calls} tried in {counted(explored.schedules, 'schedule')}")
     if document.single_threaded:
         where = " of this shard" * document.own_slice
         parts.append(f"no test{where} ran a second thread")

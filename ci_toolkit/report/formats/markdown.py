@@ -90,6 +90,7 @@ def _blocks(document: Document) -> Iterator[str]:
         if section.advice:
             yield _text(section.advice) + "\n"
     yield from _bugs(document, "known")
+    yield from _bugs(document, "accepted")
 
 
 def _bugs(document: Document, status: str) -> Iterator[str]:

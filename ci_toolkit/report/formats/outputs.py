@@ -12,12 +12,12 @@ from ci_toolkit.report.document import (
     SUMMARY_FILE,
     Document,
 )
-from ci_toolkit.report.exploring import write_reproducers
 from ci_toolkit.report.formats.html import render_html
 from ci_toolkit.report.formats.junit import render_junit
 from ci_toolkit.report.formats.markdown import render_markdown
 from ci_toolkit.report.formats.plaintext import pointing_at
 from ci_toolkit.report.formats.sarif import render_sarif
+from ci_toolkit.report.reproducer_files import write_reproducers
 from ci_toolkit.run.scheduling.durations import render_durations
 from ci_toolkit.textfile import write_atomically
 

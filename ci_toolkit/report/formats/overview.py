@@ -1,13 +1,15 @@
 """What a report says, in words and lists that the terminal, Markdown and HTML all show."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 
-from ci_toolkit.findings.model import Finding, Place, StackTrace
+from ci_toolkit.events import Step
+from ci_toolkit.findings.model import SCHEDULER, Checked, Finding, Place, StackTrace
 from ci_toolkit.findings.stacks import is_toolbox
 from ci_toolkit.report.document import Document, TestResult
 from ci_toolkit.sanitizer.readable import LAMBDA
@@ -36,6 +38,7 @@ class Section:
     title: str
     rows: Sequence[Row]
     advice: str = ""
+    gist: str = ""  # for where there is no room for the rows
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,8 @@ def finding_tests(finding: Finding) -> list[str]:
 def memory_and_calls(finding: Finding, folder: Path = Path()) -> list[Row]:
     """What was accessed, by which explored calls, and whose it is. `folder` holds the report."""
     rows = []
+    if finding.got:
+        rows += [Row("Got", finding.got), Row("Allowed", "; or ".join(finding.allowed))]
     if finding.memory:
         blocks = (stack for stack in finding.stacks if stack.role == "memory" and stack.frames)
         places = (stack.frames[stack.telling or 0] for stack in blocks)
@@ -146,11 +151,17 @@ def memory_and_calls(finding: Finding, folder: Path = Path()) -> list[Row]:
             calls += f"; called at once, they {finding.when_overlapping}"
         file = str(folder / finding.reproducer) if finding.reproducer else ""
         rows += [Row("Calls", calls), Row("Reproducer", file or f"none. {finding.no_reproducer}")]
-    if finding.owner:
+    if finding.tool == SCHEDULER:
+        rows.append(Row("A fault", f"since {finding.reason}"))
+    elif finding.owner:
         rows.append(
             Row("Owner", finding.owner + f", since {finding.reason}" * bool(finding.reason))
         )
     return rows
+
+
+def step_words(step: Step) -> str:
+    return f"Thread {step.thread} {step.did}".rstrip()
 
 
 def other_lines(finding: Finding) -> list[str]:
@@ -158,7 +169,7 @@ def other_lines(finding: Finding) -> list[str]:
     lines = list(dict.fromkeys(place.where for place in finding.locations))
     accesses = (stack for stack in finding.stacks if stack.role == "access")
     shown = {stack.frames[stack.telling].where for stack in accesses if stack.telling is not None}
-    return [] if shown.issuperset(lines) else lines
+    return [] if shown.issuperset(lines) or not finding.stacks else lines
 
 
 def folds(stack: StackTrace) -> list[Fold]:
@@ -188,7 +199,8 @@ def main_place(finding: Finding) -> Place | None:
     telling = [stack.frames[stack.telling] for stack in accesses if stack.telling is not None]
     callers = [frame for stack in accesses for frame in stack.frames[stack.telling or 0 :]]
     own = (frame for frame in (*telling, *callers) if frame.path and frame.line)
-    return next(own, telling[0] if telling else None)
+    stops = finding.locations if finding.tool == SCHEDULER else ()
+    return next(own, None) or next(iter((*telling, *stops)), None)
 
 
 _FAILS = {
@@ -302,7 +314,26 @@ def _not_concurrent(document: Document) -> Iterator[Row]:
             yield Row(parent, ", ".join(names[start : start + NAMES_IN_A_ROW]))
 
 
+def line_ranges(lines: Sequence[int]) -> str:
+    """Such as `3, 7-9`."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(lines), lambda x: x[1] - x[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def _not_raced(document: Document) -> Section:
+    functions = (document.checked or Checked()).not_raced
+    by_reason = Counter(one.reason for one in functions for _ in one.lines)
+    reasons = [f"{count:,} because {reason}" for reason, count in by_reason.most_common()]
+    return Section(
+        "Native lines that were not raced",
+        [Row(f"{f.function} {f.file}:{line_ranges(f.lines)}", f.reason) for f in functions],
+        "The tests ran these, but never in two unordered threads, so a race there could not show.",
+        "; ".join(reasons[:2]) + "; ..." * bool(reasons[2:]),
+    )
+
+
 def _test_sections(document: Document) -> Iterator[Section]:
+    yield _not_raced(document)
     yield Section(
         "Native functions that did not run concurrently",
         list(_not_concurrent(document)),

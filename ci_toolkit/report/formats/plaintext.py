@@ -1,6 +1,6 @@
 """Bugs and findings as lines, for the terminal and the outputs that hold text in a box."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ci_toolkit.findings.model import Finding, StackTrace
@@ -57,6 +57,10 @@ def finding_lines(
     finding: Finding, folder: Path = Path(), *, brief: bool = False
 ) -> Iterator[Line]:
     """`folder` holds the report."""
+    for step in finding.schedule:
+        place = f"  {step.function}  {step.file}:{step.line}"
+        yield (overview.step_words(step), ""), (place, "cyan")
+        yield from _source_lines(step.source, step.line, brief)
     for stack in finding.stacks:
         if stack.role == "access" or (stack.role == "held" and not brief):
             yield from _stack_lines(stack, brief)
@@ -90,8 +94,12 @@ def _stack_lines(stack: StackTrace, brief: bool) -> Iterator[Line]:
                 return
             name = clipped(frame.label, _LINE_CHARACTERS), "bold" * (index == stack.telling)
             yield (f"  #{index} ", "dim"), name, (f"  {frame.where}", "cyan")
-            for number, line in excerpts.get(index, {}).items():
-                if not brief:
-                    yield ((f"    {'>' if number == frame.line else ' '}{number:>5} | {line}", ""),)
-                elif number == frame.line:
-                    yield (f"     {number} | ", "dim"), (line.strip(), "")
+            yield from _source_lines(excerpts.get(index, {}), frame.line, brief)
+
+
+def _source_lines(lines: Mapping[int, str], here: int, brief: bool) -> Iterator[Line]:
+    for number, line in lines.items():
+        if not brief:
+            yield ((f"    {'>' if number == here else ' '}{number:>5} | {line}", ""),)
+        elif number == here:
+            yield (f"     {number} | ", "dim"), (line.strip(), "")

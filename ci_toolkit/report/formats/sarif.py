@@ -4,11 +4,12 @@ import json
 import posixpath
 import re
 import zlib
+from collections import defaultdict
 from typing import Any
 from urllib.parse import quote
 
 from ci_toolkit.findings.identity import general_kind
-from ci_toolkit.findings.model import Bug, Finding, Place, StackTrace
+from ci_toolkit.findings.model import SCHEDULER, Bug, Finding, Place, StackTrace
 from ci_toolkit.report.document import Document
 from ci_toolkit.report.formats import overview
 from ci_toolkit.report.formats.entries import entries
@@ -21,7 +22,7 @@ MAX_RESULTS = 5_000  # GitHub keeps no more of one run
 MAX_PACKED_BYTES = 10_000_000  # of an upload, after gzip
 
 _FRAMES = 20
-_LEVELS = {"new": "error", "known": "warning"}
+_LEVELS = {"new": "error", "known": "warning", "accepted": "note"}
 _MARKUP = re.compile(r"[\\\[\]]")
 
 Json = dict[str, Any]
@@ -94,7 +95,7 @@ def _rule(finding: Finding) -> Json:
         "id": _rule_id(finding),
         "shortDescription": _message(finding.kind),
         "fullDescription": _message(f"Reported by {finding.tool}: {finding.kind}."),
-        "help": _message("Both stacks and the tests are in report.html, beside this file."),
+        "help": _message("The evidence and the tests are in report.html, beside this file."),
         "defaultConfiguration": {"level": "error"},
         "properties": {"tags": ["reliability", "sanitizer"]},
     }
@@ -107,7 +108,8 @@ def _result(bug: Bug, finding: Finding, project: str) -> Json:
     if tests := overview.finding_tests(finding):
         text += f" Tests: {listed(tests)}."
     rows = overview.memory_and_calls(finding)
-    text += "".join(f" Calls: {row.remark}." for row in rows if row.name == "Calls")
+    told = (row for row in rows if row.name in ("Got", "Allowed", "Calls"))
+    text += "".join(f" {row.name}: {row.remark}." for row in told)
     if finding.repro:
         text += f" Reproduce: {finding.repro}"
     stacks = [stack for stack in finding.stacks if stack.role == "access" and stack.frames]
@@ -125,11 +127,23 @@ def _result(bug: Bug, finding: Finding, project: str) -> Json:
         # GitHub reads only the first name. The id keeps an alert open while its lines move.
         "partialFingerprints": {"primaryLocationLineHash": finding.id, "findingId/v1": finding.id},
         "occurrenceCount": finding.count,
-        "properties": {"bug": bug.id},
+        "properties": {"bug": bug.id, "exposure": bug.exposure},
     }
-    if stacks:
-        result["codeFlows"] = [{"threadFlows": [_flow(stack, project) for stack in stacks]}]
+    if finding.status == "accepted":
+        result["suppressions"] = [{"kind": "external", "justification": "explore.accept"}]
+    flows = [[_flow(stack, project) for stack in stacks], _schedule(finding, project)]
+    if any(flows):
+        result["codeFlows"] = [{"threadFlows": threads} for threads in flows if threads]
     return result
+
+
+def _schedule(finding: Finding, project: str) -> list[Json]:
+    threads = defaultdict[int, list[Json]](list)
+    for order, step in enumerate(finding.schedule, start=1):
+        place = _physical(posixpath.join(project, step.file), step.line)
+        location = {**place, "message": _message(overview.step_words(step))}
+        threads[step.thread].append({"location": location, "executionOrder": order})
+    return [{"message": _message(f"Thread {n}"), "locations": threads[n]} for n in threads]
 
 
 def _title(stack: StackTrace) -> Json:
@@ -152,6 +166,8 @@ def _main_location(finding: Finding, project: str) -> Json:
     So it depends neither on which access came first, nor on which tests or callers reached it.
     """
     places = [one for one in finding.locations if one.file or one.module]
+    if finding.tool == SCHEDULER:  # its id rests on the stop
+        del places[1:]
     place = min(
         places, key=lambda one: (not one.path, one.path, one.file, one.module), default=None
     )
