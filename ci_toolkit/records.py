@@ -31,6 +31,7 @@ class NativeModule(Record):
 class EnvironmentRecord(Record):
     key: str
     python: str = ""
+    is_sanitized: bool = True  # False on the plain interpreter, which has no compiler either
     compiler: str = ""
     platform: str = ""
     libraries: tuple[Library, ...] = ()

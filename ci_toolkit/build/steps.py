@@ -10,6 +10,7 @@ from ci_toolkit.cache.store import Wanted
 from ci_toolkit.recipe.project.metadata import Metadata
 from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.recipe.templates import series_of
+from ci_toolkit.sources.conda import CondaPackage
 from ci_toolkit.sources.requirements import Pinned
 from ci_toolkit.sources.resolving import ResolvedSource
 
@@ -25,13 +26,14 @@ class Step:
     role: Role
     version: str
     wanted: Wanted
-    source: ResolvedSource | None = None  # None for a stock wheel or the user's own interpreter
+    source: ResolvedSource | None = None  # None for what comes ready-made
     metadata: Metadata = field(default_factory=Metadata)
     needs: tuple["Step", ...] = ()  # the interpreter first
     build_needs: tuple["Step", ...] = ()  # those of `needs` that are installed for the build
     build_requirements: tuple[Pinned, ...] = ()
     prebuilt: bool = False
     external: ExternalPython | None = None
+    conda_packages: tuple[CondaPackage, ...] = ()  # of the plain interpreter
     released_with: Mapping[str, str] = field(default_factory=dict)  # cibuildwheel's variables
     requirement: Pinned | None = None  # the one that it builds, if it has no recipe of its own
 

@@ -108,7 +108,16 @@ def offered(choices: Iterable[Sequence[str]]) -> list[str]:
     return [name for names in absent for name in [one for one in names if one in known][:1]]
 
 
-def diagnose(packages: Iterable[str]) -> Machine:
+def _absent(packages: Iterable[str]) -> tuple[str, ...]:
+    wanted = sorted(set(packages))
+    present = installed_versions(wanted)
+    return () if present is None else tuple(name for name in wanted if name not in present)
+
+
+def diagnose(packages: Iterable[str], *, compiles: bool = True) -> Machine:
+    absent = _absent(packages)
+    if not compiles:
+        return Machine(None, absent, (), absent)
     lacks: list[str] = []
     supply: list[str] = []
     toolchain = incomplete = None
@@ -124,16 +133,15 @@ def diagnose(packages: Iterable[str]) -> Machine:
         supply += _offered_clang()
     programs = [name for name in _REQUIRED if not shutil.which(name)]
     optional = [name for name in _OPTIONAL if not shutil.which(name)]
-    wanted = sorted(set(packages))
-    present = installed_versions(wanted)
-    absent = [] if present is None else [name for name in wanted if name not in present]
-    supply += [(_REQUIRED | _OPTIONAL)[name] for name in programs + optional] + absent
+    supply += [(_REQUIRED | _OPTIONAL)[name] for name in programs + optional] + list(absent)
     return Machine(toolchain, (*lacks, *programs, *absent), tuple(optional), tuple(supply))
 
 
-def inspect(packages: Sequence[str], progress: Progress, *, install_missing: bool) -> Machine:
+def inspect(
+    packages: Sequence[str], progress: Progress, *, install_missing: bool, compiles: bool = True
+) -> Machine:
     """What is missing in the end. `install_missing` is the only way that the system is changed."""
-    diagnosis = diagnose(packages)
+    diagnosis = diagnose(packages, compiles=compiles)
     if not (install_missing and diagnosis.command):
         return diagnosis
 
@@ -146,5 +154,5 @@ def inspect(packages: Sequence[str], progress: Progress, *, install_missing: boo
 
     # Which clang to ask for is known only once apt has its lists.
     run(diagnosis.command.partition(" && ")[0])
-    run(diagnose(packages).command.partition(" && ")[2])
-    return diagnose(packages)
+    run(diagnose(packages, compiles=compiles).command.partition(" && ")[2])
+    return diagnose(packages, compiles=compiles)

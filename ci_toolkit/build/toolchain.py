@@ -24,6 +24,10 @@ CLANG_VERSIONS = (19, 18, 20, 21, 22, 17, 16, 15, 14)
 _LARGEST_HASHED_DRIVER = 16 * 1024 * 1024
 
 
+def libc_version() -> str:
+    return os.confstr("CS_GNU_LIBC_VERSION") or "unknown"
+
+
 @dataclass(frozen=True)
 class Toolchain:
     cc: Path
@@ -54,7 +58,7 @@ class Toolchain:
             "compiler": self.version,
             "compiler files": self.digest,
             "architecture": platform.machine(),
-            "libc": os.confstr("CS_GNU_LIBC_VERSION") or "unknown",
+            "libc": libc_version(),
         }
 
 

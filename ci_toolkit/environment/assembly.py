@@ -32,7 +32,7 @@ _ASSEMBLY_LOGIC = "4"
 
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
-    inputs = {"logic": _ASSEMBLY_LOGIC, **own_code_inputs(), **noop_inputs()}
+    inputs = {"logic": _ASSEMBLY_LOGIC, **own_code_inputs(context), **noop_inputs()}
     inputs |= keys.package_inputs("package", plan.packages)
     inputs["plugin bytecode"] = file_digest(COMPILER)
     return context.wanted(f"{plan.target.name}-environment", "environment", plan.steps, inputs)
@@ -56,7 +56,8 @@ def prepare_assembly(context: BuildContext, python: Step, entry: Entry) -> None:
     """What needs only the interpreter, and so can be made while the recipes build."""
     interpreter = Installation(entry.tree, python.series)
     own_code(context, python, interpreter)
-    _interpreters_files(context, python, interpreter)
+    if context.is_sanitized:
+        _interpreters_files(context, python, interpreter)
 
 
 def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> Entry:
@@ -80,10 +81,12 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
         installation = Installation(folder / "tree", interpreter.series)
         for entry in (built[python.key], *layers):
             link_tree(entry.tree, installation.prefix)
-        store.progress.line(label, "reading the native modules")
-        files = _interpreters_files(context, python, interpreter)
-        for entry in layers:
-            files += native_files(Installation(entry.tree, interpreter.series))
+        files: NativeFiles = []
+        if context.is_sanitized:  # or there is nothing to tell apart
+            store.progress.line(label, "reading the native modules")
+            files = _interpreters_files(context, python, interpreter)
+            for entry in layers:
+                files += native_files(Installation(entry.tree, interpreter.series))
         trees = {step.name: built[step.key].tree for step in recipes}
         inventory = take_inventory(installation, files, trees)
         for step in recipes:

@@ -94,6 +94,12 @@ def _on_settings(step: Step) -> Iterator[str]:
             "Races may be missed: the interpreter came from --python, and unless it is patched, "
             "CPython's reference counts order threads by accident."
         )
+    if step.conda_packages:
+        yield (
+            "No sanitizer ran: the project has no native code, so it was explored on a plain "
+            "free-threaded CPython, with stock wheels. For the instrumented interpreter, leave out "
+            f"--explore or add --source cpython={step.series}."
+        )
     for option, value in step.options.items():
         if note := step.recipe.options[option].values[value].note:
             yield note

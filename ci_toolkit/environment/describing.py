@@ -8,6 +8,7 @@ from pathlib import Path
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.layout import SUPPRESSIONS_FOLDER, Installation, is_native_source
 from ci_toolkit.build.steps import Plan, Step
+from ci_toolkit.build.toolchain import libc_version
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.store import Wanted
 from ci_toolkit.conventions import SOURCE_ROOT
@@ -28,6 +29,7 @@ _OPENMP_RULES = SuppressionFile(SUPPRESSIONS / "openmp.txt", "suppressions/openm
 
 def _library(step: Step, inventory: InstalledFiles) -> Library:
     origin = "stock wheel" if step.prebuilt else "given with --python"
+    origin = "conda-forge" if step.conda_packages else origin
     own_files = step.source.files if step.source and step.role == "target" else {}
     return Library(
         name=step.name,
@@ -95,8 +97,8 @@ def _test_source(context: BuildContext, plan: Plan) -> Path | None:
 
 
 def _tools(context: BuildContext, plan: Plan, installation: Installation) -> tuple[Path, ...]:
-    if plan.suite.kind == "bazel":
-        return ()  # it has a toolchain of its own
+    if plan.suite.kind == "bazel" or not context.is_sanitized:
+        return ()  # Bazel has a toolchain of its own
     checked = [plan.target.name, *(step.name for step in plan.steps)]
     return (suite_tools.compilers(context), *suite_tools.host_tools(context, installation, checked))
 
@@ -114,7 +116,7 @@ def describe(
     modules, checks = tuple(inventory.modules.values()), Checks(plan, inventory, built)
     linked = (name for step in compiled for name in inventory.linked.get(step.name, ()))
     has_openmp = any(name.startswith("libomp.so") for name in linked)
-    archer = toolchain.archer if has_openmp else None
+    archer = toolchain.archer if toolchain and has_openmp else None
     if has_openmp and not archer:
         checks.notes.append(
             "This clang has no Archer, so OpenMP's barriers may give false findings."
@@ -123,8 +125,9 @@ def describe(
     record = EnvironmentRecord(
         key=entry.key,
         python=python.version,
-        compiler=toolchain.description,
-        platform=f"{platform.machine()}, {toolchain.key_inputs()['libc']}",
+        is_sanitized=context.is_sanitized,
+        compiler=toolchain.description if toolchain else "",
+        platform=f"{platform.machine()}, {libc_version()}",
         libraries=tuple(_library(step, inventory) for step in plan.steps),
         packages=inventory.packages,
         modules=modules,
@@ -140,7 +143,7 @@ def describe(
         site_packages=installation.site_packages,
         python=installation.python,
         build_python=installation.build_python,
-        symbolizer=toolchain.symbolizer,
+        symbolizer=toolchain.symbolizer if toolchain else None,
         launcher=context.launcher,
         native_files={installation.prefix / path: one for path, one in inventory.modules.items()},
         linked_by_others=frozenset().union(
@@ -148,7 +151,7 @@ def describe(
         ),
         linked_by_target=frozenset(inventory.linked.get(plan.target.name, ())),
         source_roots=roots,
-        suppression_files=tuple(rule_files),
+        suppression_files=tuple(rule_files) if toolchain else (),
         scratch=context.store.shared_folder("scratch"),
         project=own_folder(plan.target),
         source=_test_source(context, plan),

@@ -27,6 +27,7 @@ def _write_debugger(environment: Environment, programs: Path) -> None:
 @contextlib.contextmanager
 def interactive(environment: Environment, suppressions: Sequence[Path]) -> Iterator[dict[str, str]]:
     """The variables to run in. What is installed there is gone afterwards, and spoils no entry."""
+    assert environment.symbolizer, "these commands always get the instrumented interpreter"
     own = [SuppressionFile(path, str(path), shipped=False) for path in suppressions]
     rules = load_rules([*environment.suppression_files, *own]).rules
     # Beside the entries, so that the copy can be made of hard links.

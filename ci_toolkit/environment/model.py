@@ -12,6 +12,7 @@ NATIVE_MODULE = "_ci_toolkit_native"
 # In site-packages. Without `.so`, it is not listed among the native modules that tests may load.
 PRELOADED_LIBRARY = "_ci_toolkit.preload"
 PLUGIN_BYTECODE = "share/ci-toolkit/bytecode"  # in the prefix
+_TERMINFO_FOLDERS = "/etc/terminfo:/lib/terminfo:/usr/share/terminfo"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Environment:
     # The same interpreter without the sanitizer's runtime, where there is one. It is several
     # times faster and detects nothing, so no verdict may rest on it.
     build_python: Path
-    symbolizer: Path
+    symbolizer: Path | None
     launcher: tuple[str, ...]  # put before any instrumented program, such as `setarch -R`
 
     native_files: Mapping[Path, NativeModule]
@@ -49,6 +50,11 @@ class Environment:
     archer: Path | None = None  # where instrumented code uses OpenMP
     without_tests: str = ""  # what to say if none is collected, where the project shows none
 
+    @property
+    def is_sanitized(self) -> bool:
+        """False on the plain interpreter, whose `_ci_toolkit_native` is `plain_native.py`."""
+        return self.record.is_sanitized
+
     def variables(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base` with this interpreter first on PATH, its GIL off, and no other Python's paths."""
         foreign = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONPYCACHEPREFIX")
@@ -59,6 +65,10 @@ class Environment:
         variables["PYTHONNOUSERSITE"] = "1"
         # Neither the cache entry nor the user's checkout may be written to.
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
+        if not self.is_sanitized:
+            # Its libraries would look for these where they were never installed.
+            variables.setdefault("SSL_CERT_FILE", str(self.prefix / "ssl/cacert.pem"))
+            variables.setdefault("TERMINFO_DIRS", _TERMINFO_FOLDERS)
         if self.archer:
             variables["OMP_TOOL_LIBRARIES"] = str(self.archer)
         return variables

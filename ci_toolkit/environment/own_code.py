@@ -18,17 +18,20 @@ from ci_toolkit.shipped import NATIVE
 
 _CHILD_HOOK = Path(__file__).with_name("child_hook.py")
 _UNITTEST_PLUGIN = Path(__file__).with_name("unittest_plugin.py")
+_PLAIN_NATIVE = Path(__file__).with_name("plain_native.py")
 _CHILD_MODULE = "_ci_toolkit_child"
 
 
-def own_code_inputs() -> KeyInputs:
-    native = sorted(path for path in NATIVE.rglob("*") if path.is_file())
+def own_code_inputs(context: BuildContext) -> KeyInputs:
+    native = [_PLAIN_NATIVE]
+    if context.is_sanitized:
+        native = sorted(path for path in NATIVE.rglob("*") if path.is_file())
     files = (*native, _CHILD_HOOK, _UNITTEST_PLUGIN, Path(__file__))
     return {"own modules": digest_of(list(map(file_digest, files)))}
 
 
 def own_code(context: BuildContext, python: Step, interpreter: Installation) -> Entry:
-    wanted = context.wanted("own-code", "packages", [python], own_code_inputs())
+    wanted = context.wanted("own-code", "packages", [python], own_code_inputs(context))
 
     def fill(folder: Path) -> None:
         part = Installation(folder / "tree", interpreter.series)
@@ -39,8 +42,11 @@ def own_code(context: BuildContext, python: Step, interpreter: Installation) -> 
         shutil.copyfile(_CHILD_HOOK, part.stdlib / f"{_CHILD_MODULE}.py")
         (site / f"{_CHILD_MODULE}.pth").write_text(f"import {_CHILD_MODULE}\n")
         shutil.copyfile(_UNITTEST_PLUGIN, site / f"{UNITTEST_PLUGIN}.py")
+        if not context.is_sanitized:
+            shutil.copyfile(_PLAIN_NATIVE, part.stdlib / f"{NATIVE_MODULE}.py")
         context.compile_bytecode(log, interpreter.build_python, part, part.stdlib, skip="^$")
-        toolchain = context.resolvers.toolchain
+        if not (toolchain := context.resolvers.toolchain):
+            return
         paths = {
             "PLAIN_CC": toolchain.cc,
             "LINKER": toolchain.linker,

@@ -35,7 +35,7 @@ def _instrumenting_flags(compiler: str, entry: Path) -> str:
 
 def compilers(context: BuildContext) -> Path:
     """A folder with each of the machine's compilers, made to instrument."""
-    toolchain = context.resolvers.toolchain
+    toolchain = context.toolchain
     triple = f"{os.uname().machine}-linux-gnu"
     names = (*_GNU_NAMES, *(f"{triple}-{name}" for name in _GNU_NAMES), *_OTHER_NAMES)
     found = {name: shutil.which(name) for name in (*names, *compiler_names(toolchain))}

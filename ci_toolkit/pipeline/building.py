@@ -14,10 +14,12 @@ from ci_toolkit.build.compiling.graph import GraphRun, StepResult, look_up
 from ci_toolkit.build.launcher import find_launcher
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.outcome import read_outcome
+from ci_toolkit.build.plain_python import NeedsSanitizer
 from ci_toolkit.build.planning.planner import Resolvers
+from ci_toolkit.build.planning.purity import may_be_pure
 from ci_toolkit.build.planning.series import SeriesPlanner
 from ci_toolkit.build.recovery.failures import Failure
-from ci_toolkit.build.recovery.remedies import Recovery
+from ci_toolkit.build.recovery.remedies import PlainRecovery, Recovery
 from ci_toolkit.build.steps import Plan, Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import digest_of
@@ -68,9 +70,9 @@ class Built:
     entries: dict[str, Entry]
 
 
-def _apt_packages(targets: Sequence[Recipe], spec: Spec) -> list[str]:
+def _apt_packages(targets: Sequence[Recipe], spec: Spec, *, compiles: bool = True) -> list[str]:
     packages: set[str] = set()
-    stock = set(map(canonicalize_name, spec.prebuilt))
+    stock = {*map(canonicalize_name, spec.prebuilt), *([] if compiles else [INTERPRETER])}
     for target in targets:
         catalog = Catalog(target, spec.recipe_options)
         packages.update(choose_suite(target, spec.suite).apt)
@@ -120,12 +122,7 @@ def _learn_dependencies(
 
 
 @contextlib.contextmanager
-def _resolvers(targets: Sequence[Recipe], spec: Spec, progress: Progress) -> Iterator[Resolvers]:
-    machine = system.inspect(
-        _apt_packages(targets, spec), progress, install_missing=spec.install_deps
-    )
-    if machine.lacks or machine.toolchain is None:
-        raise machine.as_error()
+def _store(spec: Spec, progress: Progress) -> Iterator[Store]:
     with Store(spec.cache_dir, progress) as store:
         if spec.remote_cache:
             store.remote = Remote(
@@ -135,17 +132,17 @@ def _resolvers(targets: Sequence[Recipe], spec: Spec, progress: Progress) -> Ite
                 progress=progress,
                 attempts=spec.infrastructure_attempts,
             )
-        pins = Pins(store, lock_file=spec.lock_file, refresh=spec.refresh)
-        sources = SourceResolver(store, pins, attempts=spec.infrastructure_attempts)
-        yield Resolvers(store, pins, sources, machine.toolchain, spec)
+        yield store
 
 
 def _until_it_builds(planners: list[SeriesPlanner], resolvers: Resolvers) -> Built:
     """Plans anew in each round, since a build, a failure or a remedy may change the plans."""
     store, spec = resolvers.store, resolvers.options
     may_install = spec.install_deps and not spec.dry_run
-    recovery = Recovery(resolvers.failures, store.progress, may_install=may_install)
-    launcher = () if spec.dry_run else find_launcher(store, resolvers.toolchain)
+    toolchain = resolvers.toolchain
+    kind = Recovery if toolchain else PlainRecovery
+    recovery = kind(resolvers.failures, store.progress, may_install=may_install)
+    launcher = find_launcher(store, toolchain) if toolchain and not spec.dry_run else ()
     context = BuildContext(resolvers, launcher, recovery.attempts)
     run, keys = GraphRun(context), dict[object, str]()
     for _ in range(MOST_ROUNDS):
@@ -186,20 +183,54 @@ def _until_it_builds(planners: list[SeriesPlanner], resolvers: Resolvers) -> Bui
     raise BuildError(f"The build has not settled after {MOST_ROUNDS} rounds.")
 
 
+def _build(recipes: list[Recipe], spec: Spec, store: Store, pins: Pins, *, compiles: bool) -> Built:
+    packages = _apt_packages(recipes, spec, compiles=compiles)
+    machine = system.inspect(
+        packages, store.progress, install_missing=spec.install_deps, compiles=compiles
+    )
+    if machine.lacks:
+        raise machine.as_error()
+    sources = SourceResolver(store, pins, attempts=spec.infrastructure_attempts)
+    resolvers = Resolvers(store, pins, sources, machine.toolchain, spec)
+    planners = [SeriesPlanner(recipe, spec.suite, resolvers) for recipe in recipes]
+    try:
+        return _until_it_builds(planners, resolvers)
+    except ToolkitError as error:
+        news = (one.choice.sentence(one.series) for one in planners if one.choice.is_news)
+        error.hint = "\n".join(filter(None, (error.hint, *news)))
+        raise
+
+
+def _plain_if_it_can_be(target: Recipe, spec: Spec, store: Store, pins: Pins) -> Built:
+    """If it cannot, the lock says so, for every shard and `repro` to get the same."""
+    if not (reason := pins.decided("sanitizer", target.name)):
+        try:
+            return _build([target], spec, store, pins, compiles=False)
+        except NeedsSanitizer as error:
+            reason = error.message
+            if error.detail:
+                store.progress.warn(error.detail)
+    pins.decide("sanitizer", target.name, reason)
+    news = f"The instrumented interpreter is used, because {reason}."
+    store.progress.note(news)
+    try:
+        return _build([target], spec, store, pins, compiles=True)
+    except ToolkitError as error:
+        error.hint = f"{error.hint}\n{news}".strip()
+        raise
+
+
 @contextlib.contextmanager
 def built(spec: Spec, progress: Progress) -> Iterator[Built]:
     recipes = _recipes(spec)
     for recipe in recipes:
         recipe_suppressions(recipe)  # a missing file is better told before the build
-    with _resolvers(recipes, spec, progress) as resolvers:
-        planners = [SeriesPlanner(recipe, spec.suite, resolvers) for recipe in recipes]
-        try:
-            done = _until_it_builds(planners, resolvers)
-        except ToolkitError as error:
-            news = (one.choice.sentence(one.series) for one in planners if one.choice.is_news)
-            error.hint = "\n".join(filter(None, (error.hint, *news)))
-            raise
-        yield done
+    with _store(spec, progress) as store:
+        pins = Pins(store, lock_file=spec.lock_file, refresh=spec.refresh)
+        if spec.allows_plain_python and may_be_pure(recipes[0], spec):
+            yield _plain_if_it_can_be(recipes[0], spec, store, pins)
+        else:
+            yield _build(recipes, spec, store, pins, compiles=True)
 
 
 def build(spec: Spec, progress: Progress) -> BuildResult:

@@ -84,7 +84,8 @@ def _missing_steps(run: Run) -> Iterator[str]:
         yield f"{run.label} has no environment: its build did not finish."
         return
     for name, (_, never) in _CHECKS.items():
-        if not any(check.check == name for check in run.checks):
+        is_due = name != "canary" or run.record.environment.is_sanitized
+        if is_due and not any(check.check == name for check in run.checks):
             yield f"{run.label} {never}."
     if run.collected is None:
         yield f"{run.label} never collected its tests."

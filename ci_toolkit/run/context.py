@@ -61,7 +61,7 @@ class Context:
         self.sanitizer_options = {
             **self.sanitizing.options,
             "suppressions": str(self.suppression_file),
-            "external_symbolizer_path": str(self.environment.symbolizer),
+            "external_symbolizer_path": str(self.environment.symbolizer or ""),
         }
         self.journal = temporary / "journal"
         self.journal.touch()

@@ -16,7 +16,7 @@ from ci_toolkit.textfile import parse_stored, read_text, write_atomically
 FORMAT = 1
 MAX_BYTES = 16 * 1024 * 1024
 
-PinKind = Literal["git", "archive", "sdist", "requirements"]
+PinKind = Literal["git", "archive", "sdist", "requirements", "conda", "sanitizer"]
 ValueT = TypeVar("ValueT")
 
 
@@ -85,6 +85,16 @@ class Pins:
                 f"{self.file}: the pin of {subject} is damaged.",
                 hint="Add --refresh to pin it anew.",
             ) from None
+
+    def decided(self, kind: PinKind, subject: str) -> str:
+        """What the `--lock` file holds from `decide`, if anything."""
+        pin = self.given.get(pin_identity(kind, subject))
+        return str(pin.value) if pin else ""
+
+    def decide(self, kind: PinKind, subject: str, value: str) -> None:
+        """Starts this command's pins anew with one that binds the lock's users, and no cache."""
+        with self._mutex:
+            self._used = {pin_identity(kind, subject): Pin(kind=kind, subject=subject, value=value)}
 
     def fact(self, question: Any, shape: TypeAdapter[ValueT], find: Callable[[], ValueT]) -> ValueT:
         """Remembers what cannot move but is slow to learn, such as an sdist's metadata."""

@@ -182,6 +182,8 @@ class Spec(Request):
     result_file: Path | None = option(None, "", commands=(), path="replaced")
     # The lock is from this run's own dry run, which cannot know that a build needs a newer Python.
     lock_is_draft: bool = option(False, "", commands=())
+    # Whether pure Python gets the interpreter without a sanitizer. By default, if it is explored.
+    plain_if_pure: bool | None = option(None, "", commands=())
 
     targets: tuple[str, ...] = option(
         (), "", "TARGET", ("build-tsan", "doctor"), positional=True, path="source"
@@ -345,13 +347,20 @@ class Spec(Request):
         """The `build-tsan` that this test run needs."""
         others = (name for name, one in OPTIONS.items() if "build-tsan" not in one.commands)
         return self.without(*others).replace(
-            command="build-tsan", targets=(self.target or ".",), container=self.image
+            command="build-tsan",
+            targets=(self.target or ".",),
+            container=self.image,
+            plain_if_pure=self.allows_plain_python,
         )
 
     def as_shard(self, number: int) -> Self:
         """Of `shard.total`, with a folder of its own in `out`."""
         assert self.out is not None
         return self.replace(shard=self.shard._replace(number=number), out=self.out / str(number))
+
+    @property
+    def allows_plain_python(self) -> bool:
+        return self.explore if self.plain_if_pure is None else self.plain_if_pure
 
     @property
     def is_split(self) -> bool:

@@ -10,6 +10,7 @@ from ci_toolkit.build.compiling import shims
 from ci_toolkit.build.compiling.logs import StepLog
 from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import PLACEHOLDER_PREFIX, Installation
+from ci_toolkit.build.plain_python import NeedsSanitizer
 from ci_toolkit.build.planning.keys import toolchain_inputs
 from ci_toolkit.build.planning.planner import Resolvers
 from ci_toolkit.build.recovery.attempts import Attempt
@@ -53,11 +54,17 @@ class BuildContext:
 
     @property
     def toolchain(self) -> Toolchain:
+        if self.resolvers.toolchain is None:
+            raise NeedsSanitizer("its build needs a compiler")
         return self.resolvers.toolchain
 
     @property
+    def is_sanitized(self) -> bool:
+        return self.resolvers.is_sanitized
+
+    @property
     def package_finder(self) -> PackageFinder:
-        return PackageFinder(self.store, self.toolchain.major)
+        return PackageFinder(self.store, self.toolchain.major if self.is_sanitized else "")
 
     @property
     def jobs(self) -> int:
@@ -66,7 +73,7 @@ class BuildContext:
     def wanted(self, name: str, kind: Kind, needs: Iterable[Step], inputs: KeyInputs) -> Wanted:
         """An entry that our compiler makes on top of these steps."""
         steps = {f"needed {step.name}": step.key for step in needs}
-        return Wanted(name, kind, {**toolchain_inputs(self.toolchain), **steps, **inputs})
+        return Wanted(name, kind, {**toolchain_inputs(self.resolvers.toolchain), **steps, **inputs})
 
     def log(self, wanted: Wanted, label: str = "", hint: str = "", append: bool = False) -> StepLog:
         path = self.store.logs / f"{wanted.name}-{wanted.key[:12]}.log"
@@ -90,22 +97,27 @@ class BuildContext:
         self, work: Path, *, cflags: Sequence[str] = (), renamed: Mapping[Path, str]
     ) -> dict[str, str]:
         """Built from nothing, so that the caller's CFLAGS and the like cannot reach a build."""
-        toolchain, programs = self.toolchain, work / "bin"
-        shims.write_compilers(programs, toolchain, cflags=cflags, renamed=renamed)
-        cc, cxx = shims.compiler_names(toolchain)
+        toolchain, programs = self.resolvers.toolchain, work / "bin"
         variables = network_variables()
         variables |= {name: os.environ[name] for name in _LOCATIONS if name in os.environ}
-        return variables | {
-            **shims.PAST_THE_SHIM,
+        variables |= {
             "PATH": os.pathsep.join([str(programs), *os.get_exec_path()]),
             "LANG": "C.UTF-8",
-            "CC": cc,
-            "CXX": cxx,
-            "TSAN_OPTIONS": QUIET_SANITIZER,
             "PYTHONNOUSERSITE": "1",
             "PYTHONUNBUFFERED": "1",
             "GIT_CEILING_DIRECTORIES": str(work),
             "JOBS": str(self.jobs),
+        }
+        if toolchain is None:
+            shims.write_refusing_compilers(programs)
+            return variables | {"CC": "cc", "CXX": "c++"}
+        shims.write_compilers(programs, toolchain, cflags=cflags, renamed=renamed)
+        cc, cxx = shims.compiler_names(toolchain)
+        return variables | {
+            **shims.PAST_THE_SHIM,
+            "CC": cc,
+            "CXX": cxx,
+            "TSAN_OPTIONS": QUIET_SANITIZER,
             "CMAKE_BUILD_PARALLEL_LEVEL": str(self.jobs),
             "CI_TOOLKIT_SLOTS": str(self.slots or ""),
             "CCACHE_DIR": str(self.store.shared_folder("ccache")),

@@ -14,6 +14,7 @@ from ci_toolkit.build.compiling import shims
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.interpreter import build_interpreter
 from ci_toolkit.build.compiling.libraries import LibraryBuild
+from ci_toolkit.build.compiling.pure_wheels import PureWheelBuild
 from ci_toolkit.build.compiling.wheels import WheelBuild
 from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.entry import Entry
@@ -116,10 +117,12 @@ class GraphRun:
                 process.check_cancelled()
                 _check_commands(step)
                 reason = f" ({known.reasons})" if known.why else ""
-                progress.start(step.name, f"building {step.version}".strip() + reason)
+                doing = "fetching the plain" if step.conda_packages else "building"
+                progress.start(step.name, f"{doing} {step.version}".strip() + reason)
                 if step.role == "interpreter":
                     return build_interpreter(context, step, folder)
-                kind = LibraryBuild if step.recipe.build.library else WheelBuild
+                wheel = WheelBuild if context.is_sanitized else PureWheelBuild
+                kind = LibraryBuild if step.recipe.build.library else wheel
                 with context.store.workspace(step.name) as work:
                     return kind(context, step, self.entries, work).run(folder)
 

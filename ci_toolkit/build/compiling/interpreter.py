@@ -1,7 +1,8 @@
-"""Builds the interpreter's entry from its recipe's script, or from the user's own interpreter."""
+"""Builds the interpreter's entry from its recipe's script, or from one that is ready-made."""
 
 from pathlib import Path
 
+from ci_toolkit.build import plain_python
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.scripts import keep_suppressions, recipe_variables, run_script
 from ci_toolkit.build.compiling.workdir import source_tree
@@ -27,6 +28,9 @@ def build_interpreter(context: BuildContext, step: Step, entry: Path) -> None:
     log = context.log(step.wanted, hint=step.recipe.build.hint)
     if step.external:
         step.external.copy_to(installation)
+    elif step.conda_packages:
+        forge = context.resolvers.conda_forge
+        plain_python.install(forge, step.name, step.conda_packages, installation)
     else:
         with context.store.workspace(step.name) as work:
             log.phase("fetching the source")

@@ -99,8 +99,12 @@ class RecipeBuild(ABC):
         """Unwatched, a release is still trusted: only a local folder knows of this machine."""
         context, source = self._context, self._step.source
         is_unknown = not self._trace.was_watched and source and source.folder
-        known = files_read(self._trace, context.store.root, context.toolchain.cc, self._began)
+        known = files_read(self._trace, context.store.root, self._compiler, self._began)
         return known | states_of([UNWATCHED] if is_unknown else [])
+
+    @property
+    def _compiler(self) -> Path:
+        return self._context.toolchain.cc
 
     @cached_property
     def _watched(self) -> tuple[str, ...]:

@@ -29,6 +29,8 @@ _WATCHFUL = (
 # A clang that is called by its full path passes the shim by, but adds what this variable says.
 PAST_THE_SHIM = {"CCC_OVERRIDE_OPTIONS": "#" + " ".join(f"+{flag}" for flag in _WATCHFUL)}
 TRACE_VARIABLE = "CI_TOOLKIT_TRACE"
+_REFUSED = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "cargo", "rustc")
+_CALLED = "compiler-was-called"
 
 
 def write_program(path: Path, body: str) -> None:
@@ -77,6 +79,19 @@ def write_compilers(
     major = toolchain.major
     for name in ("strip", "llvm-strip", f"llvm-strip-{major}", f"{triple}-strip"):
         write_program(folder / name, "# Reports need the symbols.\nexit 0")
+
+
+def write_refusing_compilers(folder: Path) -> None:
+    """So that a build without our compiler goes the same way, whatever others the machine has."""
+    (folder / _CALLED).unlink(missing_ok=True)
+    mark = f": >{shlex.quote(str(folder / _CALLED))}"
+    for name in _REFUSED:
+        write_program(folder / name, f"{mark}\necho 'This build has no compiler.' >&2\nexit 1")
+
+
+def was_compiler_called(folder: Path) -> bool:
+    """One of the refusing ones."""
+    return (folder / _CALLED).exists()
 
 
 def write_host_program(path: Path, arguments: Sequence[str], python_path: Sequence[Path]) -> None:

@@ -59,6 +59,7 @@ class Trace:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.touched = folder / _TOUCHED
 
     def variables(self) -> dict[str, str]:
         self.folder.mkdir(exist_ok=True)
@@ -71,7 +72,7 @@ class Trace:
 
     def watched_by(self, watcher: Path) -> tuple[str, ...]:
         """What to put in front of a command."""
-        return str(watcher), str(self.folder / _TOUCHED)
+        return str(watcher), str(self.touched)
 
     def _texts(self, pattern: str) -> Iterator[str]:
         """The oldest first."""

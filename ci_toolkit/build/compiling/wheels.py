@@ -1,7 +1,6 @@
 """Builds a recipe's wheel, through its PEP 517 back end or its script, and installs it."""
 
 import os
-import re
 import shlex
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,9 +21,9 @@ from ci_toolkit.build.elf import NativeFile
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.outcome import Outcome
 from ci_toolkit.build.planning.file_states import states_of
+from ci_toolkit.build.planning.purity import has_extension_sources
 from ci_toolkit.build.recovery.diagnosis import OLDEST_CYTHON, Diagnosis
 from ci_toolkit.build.recovery.failures import Failure
-from ci_toolkit.build.suffixes import EXTENSION_SOURCES
 from ci_toolkit.cache.trees import fresh_folder, link_tree
 from ci_toolkit.conventions import BUILD_FOLDER, SOURCE_ROOT
 from ci_toolkit.recipe.known_packages import Backend, known_packages
@@ -36,7 +35,6 @@ from ci_toolkit.sources.resolving import is_version
 from ci_toolkit.sources.uv import uv_variables
 from ci_toolkit.wording import listed
 
-_ASIDE = re.compile(r"(^|/)(\.[^/]*|tests?|docs?|examples?|bench\w*|tools|scripts|fuzz\w*)/")
 _FELL_BACK = "it fell back to a pure-Python wheel"
 _ONLY_PURE = (
     "{} was built as pure Python, since its build fails with the variables of its cibuildwheel "
@@ -138,8 +136,7 @@ class WheelBuild(RecipeBuild):
         expects_native = self._step.recipe.build.native
         is_open = expects_native is None and not self._backend.pure
         if is_open:
-            sources = (path for path in self._files if path.endswith(EXTENSION_SOURCES))
-            expects_native = any(not _ASIDE.search(path) for path in sources)
+            expects_native = has_extension_sources(self._files)
         # A variable may have Cython or mypyc compile plain Python.
         is_untried = is_open and self._step.released_with and not self._attempt.variables
         if not (expects_native or is_untried):

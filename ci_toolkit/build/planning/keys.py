@@ -19,7 +19,9 @@ from ci_toolkit.sources.requirements import Pinned
 _TRACING = "2"
 
 
-def toolchain_inputs(toolchain: Toolchain) -> KeyInputs:
+def toolchain_inputs(toolchain: Toolchain | None) -> KeyInputs:
+    if toolchain is None:
+        return {"compiler": "none", "build logic": BUILD_LOGIC}
     logic = digest_of([BUILD_LOGIC, *map(file_digest, (SHIM_BODY, NOOP_RUNTIME, READERS_HEADER))])
     return {**toolchain.key_inputs(), "sanitizer": SANITIZER, "build logic": logic}
 

@@ -9,6 +9,7 @@ from itertools import chain
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from ci_toolkit.build import plain_python
 from ci_toolkit.build.given_python import check_python
 from ci_toolkit.build.planning import keys
 from ci_toolkit.build.planning.file_states import current, state_of
@@ -27,6 +28,7 @@ from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_var
 from ci_toolkit.recipe.project.metadata import Metadata
 from ci_toolkit.recipe.schema import Build, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
+from ci_toolkit.sources.conda import CondaForge
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.requirements import (
     Pinned,
@@ -56,12 +58,20 @@ class Resolvers:
     store: Store
     pins: Pins
     sources: SourceResolver
-    toolchain: Toolchain
+    toolchain: Toolchain | None  # None for pure Python on the plain interpreter
     options: Spec
     # Dependencies that a source does not declare and its built wheel does, by the source's digest.
     revealed: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Of outside files. Each is read once, so that all plans of one command agree.
     states: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_sanitized(self) -> bool:
+        return self.toolchain is not None
+
+    @property
+    def conda_forge(self) -> CondaForge:
+        return CondaForge(self.store, self.pins, self.options.infrastructure_attempts)
 
     @cached_property
     def failures(self) -> Failures:
@@ -138,6 +148,13 @@ class Planner:
             raise InputError(
                 f"No release of Python {version} is known here.",
                 hint=f"Choose from {', '.join(known)}, or name a release such as {version}.0.",
+            )
+        if not self._resolvers.is_sanitized:
+            asked = version if version == spelled else series_of(version)
+            version, packages = plain_python.resolve(self._resolvers.conda_forge, asked)
+            wanted = plain_python.wanted(packages)
+            return Step(
+                Recipe(name=INTERPRETER), "interpreter", version, wanted, conda_packages=packages
             )
         sources = self._resolvers.sources
         source = sources.resolve(recipe, version, self._place(recipe))
@@ -224,6 +241,8 @@ class Planner:
                 provided=[recipe.name for recipe in unlisted],
                 preferred=self._preferred_versions(),
             )
+            if not self._resolvers.is_sanitized:  # a recipe would only instrument them
+                return recipes, list(pinned)
             reached = {pin.name for pin in pinned if self._catalog.has(pin.name)}
             for pin in pinned:
                 if pin.url and pin.name in reached:
@@ -342,6 +361,8 @@ class Planner:
         failures = self._resolvers.failures
         while True:
             recipes, packages = self._resolve_environment()
+            if not self._resolvers.is_sanitized:  # what fails here may build with a compiler
+                return recipes, packages
             known = ((one, failures.get(package_key(one, self._interpreter))) for one in packages)
             failed = (one for one, failure in known if failure and not failure.needs_own_build)
             if not any(self._suite.do_without(package, self._installs) for package in failed):

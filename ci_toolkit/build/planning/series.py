@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from packaging.version import Version
 from pydantic import TypeAdapter
 
+from ci_toolkit.build.plain_python import NotOffered
 from ci_toolkit.build.planning.overrides import Overrides
 from ci_toolkit.build.planning.planner import Planner, Resolvers, UnfitPython
 from ci_toolkit.build.recovery.diagnosis import Diagnosis
@@ -45,7 +46,12 @@ class SeriesPlanner:
 
     def _use(self, python: str | None, choice: PythonChoice) -> None:
         self.choice = choice
-        self._planner = Planner(self._target, self._suite_name, self._resolvers, python, choice)
+        try:
+            self._planner = Planner(self._target, self._suite_name, self._resolvers, python, choice)
+        except NotOffered as error:
+            if not self._newer:
+                raise
+            self._use(self._newer.pop(0), PythonChoice(error.message, True))
 
     def _first_choice(self) -> tuple[str | None, PythonChoice]:
         options = self._resolvers.options
@@ -80,7 +86,7 @@ class SeriesPlanner:
     def plan(self) -> Plan:
         """On the first series that is left and has no known obstacle."""
         complaint = None
-        for newer in [*self._newer, ""]:
+        while True:
             try:
                 plan = self._planner.plan()
             except (UnfitPython, NoSolution) as error:
@@ -91,8 +97,9 @@ class SeriesPlanner:
             else:
                 if not (reason := next(self._cured_failures(plan), "")):
                     return self._told_of(plan)
-            if newer:
-                self._use(self._newer.pop(0), PythonChoice(reason, True))
+            if not self._newer:
+                break
+            self._use(self._newer.pop(0), PythonChoice(reason, True))
         assert complaint
         self._planner, self.choice = first
         if self._lock_holds:

@@ -66,6 +66,7 @@ class Diagnosis(Record):
     doubts_cython: bool = False  # a newer one, or generating its C anew, may get it further
     needs_own_build: bool = False  # of a requirement, which the installer could not build
     may_be_pure: bool = False  # it made a wheel, and perhaps has no extension at all
+    has_native_code: bool = False  # it was taken for pure Python, and built with no compiler
     asks_for: str = ""  # a newer series of Python
     missing_api: tuple[str, ...] = ()  # names and headers in CPython's style
     internal_headers: tuple[str, ...] = ()  # of CPython, that its source includes for any series

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ci_toolkit.build import system
+from ci_toolkit.build.plain_python import NeedsSanitizer
 from ci_toolkit.build.recovery.attempts import Attempt
 from ci_toolkit.build.recovery.diagnosis import Diagnosis
 from ci_toolkit.build.recovery.failures import Failure, Failures, failure_key, package_key
@@ -95,3 +96,31 @@ class Recovery:
             if (failure_key(failure.step) if failure.step else failure.key) in planned:
                 raise failure
             self._progress.note(failure.message)
+
+
+class PlainRecovery(Recovery):
+    """Without a compiler, only a newer Python is tried. The instrumented one tries the rest."""
+
+    def install(self, packages: Iterable[str]) -> bool:
+        return False
+
+    def recover(self, failure: Failure) -> None:
+        step = failure.step
+        self._failures.add(step.key if step else failure.key, failure.diagnosis)
+        if not failure.diagnosis.has_native_code:
+            self._progress.note(failure.message)
+
+    def check(self, plans: Sequence[Plan]) -> None:
+        """Also goes by the failures of earlier commands."""
+        for plan in plans:
+            for step in plan.steps[1:]:
+                if known := self._failures.get(step.key):
+                    fault = (
+                        "has native code"
+                        if known.has_native_code
+                        else "does not build with no compiler"
+                    )
+                    raise NeedsSanitizer(f"{step.name} {fault}")
+            for package in plan.packages:
+                if self._failures.get(package_key(package, plan.interpreter)):
+                    raise NeedsSanitizer(f"{package} does not build with no compiler")

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import TypeAdapter, ValidationError
 
 from ci_toolkit.recipe.catalog import shipped_names
+from ci_toolkit.sources.conda import CONDA_PACKAGES
 from ci_toolkit.sources.lock import Lock, Pin
 from ci_toolkit.sources.requirements import Pinned
 from ci_toolkit.sources.resolving import is_version
@@ -91,7 +92,16 @@ def unexpected_pins(reported: Lock, own: Lock) -> list[str]:
         known = ours or pin
         if known.kind in ("git", "archive") and (ours is None or ours.value != pin.value):
             found.add(f"the source {known.subject} at {pin.value}")
+        strangers = _conda_names(pin) - (_conda_names(ours) if ours else set())
+        found |= {f"the package {name} of conda-forge" for name in strangers}
     return sorted(found)
+
+
+def _conda_names(pin: Pin) -> set[str]:
+    try:
+        return {one.name for one in CONDA_PACKAGES.validate_python(pin.value)}
+    except ValidationError:
+        return set()
 
 
 def _packages(pin: Pin) -> tuple[Pinned, ...]:

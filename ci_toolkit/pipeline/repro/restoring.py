@@ -55,6 +55,7 @@ def restore(original: Document, subjects: Sequence[Subject], given: Spec, folder
     spec = given.replace(
         **{name: _under(given, name, value) for name, value in reported.items()},
         replay=Replay(rules=original.rules, sanitizer_options=original.sanitizer_options),
+        plain_if_pure=not original.environment.is_sanitized,
     )
     if not given.gives("tries"):
         spec = spec.replace(tries=max(spec.tries, tries_needed(subjects, spec.repeat)))

@@ -35,10 +35,10 @@ def _why_missed(child: Child) -> str:
 
 
 async def check_interpreter(context: Context, agents: Agents, *, import_target: bool) -> None:
-    """Records both checks, and raises RunStopped if running tests would show nothing."""
+    """Records its checks, and raises RunStopped if running tests would show nothing."""
     child = Child(context, "canary", None)
     modules = [one.import_name for one in target_modules(context.environment) if one.import_name]
-    recorder = context.recorder
+    recorder, is_sanitized = context.recorder, context.environment.is_sanitized
     try:
         imports = modules[:_MOST_IMPORTS] if import_target else []
         # With no journal, so that these imports do not count as a test's.
@@ -49,11 +49,15 @@ async def check_interpreter(context: Context, agents: Agents, *, import_target: 
             await child.exits_within(context.collection_timeout)
     except WorkerLost as lost:
         detail = "\n".join([lost.detail, *child.fatal_errors]).strip()
+        if not is_sanitized:
+            raise RunStopped(f"The interpreter does not run here. {lost.message}", detail) from None
         recorder.check("canary", False, lost.message)
         raise RunStopped("The instrumented interpreter does not run here.", detail) from None
     finally:
         child.close()
     recorder.check("gil", not gil, "The GIL is on, and hides races." if gil else "")
+    if not gil and not is_sanitized:
+        return
     if not gil:
         recorder.check("canary", _caught(child), "" if _caught(child) else _why_missed(child))
     if gil or not _caught(child):
@@ -75,4 +79,6 @@ async def check_fork(context: Context, parent: Child) -> tuple[str, Counter[str]
         return "", child.own_hits
     if "multi-threaded fork" in output + "".join(child.fatal_errors):
         return "importing the tests left a thread running", Counter()
+    if not context.environment.is_sanitized:
+        return "", Counter()
     return "a forked process missed the planted race", Counter()

@@ -92,12 +92,15 @@ class Agents:
             **({"suppress_equal_stacks": "0"} if raced else {}),
         )
         own_preload = variables.get("LD_PRELOAD", "")
-        if sanitized and not re.search(r"[ :$]", str(self._preloaded)):
+        can_preload = environment.is_sanitized and not re.search(r"[ :$]", str(self._preloaded))
+        if sanitized and can_preload:
             variables["LD_PRELOAD"] = f"{self._preloaded} {own_preload}".strip()
         program = self._program("main", "main")
         python = environment.python if sanitized else environment.build_python
         child.spawn([str(python), "-u", "-c", program], variables, talks=True)
+        refcounts = environment.record.libraries[0].options.get("refcounts")
         learning = Learning(folder=str(context.lessons), hold=hold)
+        learns = context.options.explore and sanitized and environment.is_sanitized
         settings: Start = {
             "do": "start",
             "task": task,
@@ -108,7 +111,7 @@ class Agents:
             "host_pid": os.getpid(),
             "stacks_signal": postmortem.STACKS_SIGNAL,
             "seed": context.options.seed,
-            "may_freeze": environment.record.libraries[0].options.get("refcounts") == "relaxed",
+            "may_freeze": refcounts == "relaxed" or not environment.is_sanitized,
             "bytecode_folder": str(self._bytecode),
             "built_bytecode": str(environment.prefix / PLUGIN_BYTECODE),
             "bytecode_helper": helper if environment.build_python != environment.python else None,
@@ -117,7 +120,7 @@ class Agents:
                 "packages": self.code.packages,
                 "folder": str(context.native_calls.folder),
             },
-            "learning": learning if context.options.explore and sanitized else None,
+            "learning": learning if learns else None,
         }
         child.send(settings)
 

@@ -30,6 +30,6 @@ class ProjectCode:
         modules = [one for one in target_modules(environment) if one.instrumented]
         extensions = sorted(one.import_name for one in modules if one.import_name)
         installed = environment.target_files.iterdir() if environment.target_files else ()
-        names = {*extensions, *(path.name for path in installed)}
+        names = {*extensions, *(path.name for path in installed)} - {"__pycache__"}
         packages = sorted(filter(str.isidentifier, {name.partition(".")[0] for name in names}))
         return cls(sorted(one.file for one in modules), extensions, packages)
