@@ -203,7 +203,8 @@ def _build(recipes: list[Recipe], spec: Spec, store: Store, pins: Pins, *, compi
 
 def _plain_if_it_can_be(target: Recipe, spec: Spec, store: Store, pins: Pins) -> Built:
     """If it cannot, the lock says so, for every shard and `repro` to get the same."""
-    if not (reason := pins.decided("sanitizer", target.name)):
+    locked = reason = pins.decided("sanitizer", target.name)
+    if not locked:
         try:
             return _build([target], spec, store, pins, compiles=False)
         except NeedsSanitizer as error:
@@ -212,6 +213,7 @@ def _plain_if_it_can_be(target: Recipe, spec: Spec, store: Store, pins: Pins) ->
                 store.progress.warn(error.detail)
     pins.decide("sanitizer", target.name, reason)
     news = f"The instrumented interpreter is used, because {reason}."
+    news += " The lock keeps that choice until --refresh." if locked else ""
     store.progress.note(news)
     try:
         return _build([target], spec, store, pins, compiles=True)

@@ -87,8 +87,11 @@ class Pins:
             ) from None
 
     def decided(self, kind: PinKind, subject: str) -> str:
-        """What the `--lock` file holds from `decide`, if anything."""
-        pin = self.given.get(pin_identity(kind, subject))
+        """What the `--lock` file holds from `decide`, if anything. `--refresh` takes it out."""
+        identity = pin_identity(kind, subject)
+        if self.refresh:
+            self._given = {name: pin for name, pin in self._given.items() if name != identity}
+        pin = self._given.get(identity)
         return str(pin.value) if pin else ""
 
     def decide(self, kind: PinKind, subject: str, value: str) -> None:

@@ -123,7 +123,9 @@ class GraphRun:
                     return build_interpreter(context, step, folder)
                 wheel = WheelBuild if context.is_sanitized else PureWheelBuild
                 kind = LibraryBuild if step.recipe.build.library else wheel
-                with context.store.workspace(step.name) as work:
+                # Apart, since a folder keeps the compilers that its last build was given.
+                place = step.name if context.is_sanitized else f"{step.name}+plain"
+                with context.store.workspace(place) as work:
                     return kind(context, step, self.entries, work).run(folder)
 
         self.entries[step.key], status = context.store.obtain(step.wanted, fill)

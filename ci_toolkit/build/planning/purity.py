@@ -27,8 +27,9 @@ def _asks_for_instrumented_code(target: Recipe, spec: Spec) -> bool:
         return True
     catalog = Catalog(target)
     needed = {recipe.name for recipe in catalog.in_build_order([target.name])[1:]}
-    compiled = needed - {target.name} - Overrides.read(spec, catalog).prebuilt
-    return is_shipped(target) or bool(compiled)
+    stock = Overrides.read(spec, catalog).prebuilt
+    # Without a build of the target, nothing would show that it is pure.
+    return is_shipped(target) or needed - stock != {target.name}
 
 
 def _shows_native_code(target: Recipe) -> bool:

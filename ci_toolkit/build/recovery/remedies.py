@@ -107,20 +107,23 @@ class PlainRecovery(Recovery):
     def recover(self, failure: Failure) -> None:
         step = failure.step
         self._failures.add(step.key if step else failure.key, failure.diagnosis)
-        if not failure.diagnosis.has_native_code:
-            self._progress.note(failure.message)
+        if not (failure.diagnosis.has_native_code or failure.diagnosis.may_be_pure):
+            self._progress.warn(f"{failure.message}\n{failure.detail}".strip())
 
     def check(self, plans: Sequence[Plan]) -> None:
         """Also goes by the failures of earlier commands."""
         for plan in plans:
             for step in plan.steps[1:]:
                 if known := self._failures.get(step.key):
-                    fault = (
-                        "has native code"
-                        if known.has_native_code
-                        else "does not build with no compiler"
-                    )
-                    raise NeedsSanitizer(f"{step.name} {fault}")
+                    raise NeedsSanitizer(f"{step.name} {_why_not_plain(known)}")
             for package in plan.packages:
-                if self._failures.get(package_key(package, plan.interpreter)):
-                    raise NeedsSanitizer(f"{package} does not build with no compiler")
+                if known := self._failures.get(package_key(package, plan.interpreter)):
+                    raise NeedsSanitizer(f"{package} has no wheel, and {_why_not_plain(known)}")
+
+
+def _why_not_plain(failure: Diagnosis) -> str:
+    if failure.has_native_code:
+        return "has native code"
+    if failure.may_be_pure:
+        return "may have native code, by its cibuildwheel settings"
+    return "did not build without a compiler (--refresh tries that again)"
