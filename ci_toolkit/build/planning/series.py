@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from packaging.version import Version
 from pydantic import TypeAdapter
 
-from ci_toolkit.build.plain_python import NotOffered
+from ci_toolkit.build.plain_python import NeedsSanitizer, NotOffered
 from ci_toolkit.build.planning.overrides import Overrides
 from ci_toolkit.build.planning.planner import Planner, Resolvers, UnfitPython
 from ci_toolkit.build.recovery.diagnosis import Diagnosis
@@ -38,6 +38,7 @@ class SeriesPlanner:
         self._newer: list[str] = []  # the series that it may still move on to
         self._lock_holds = False
         self._told: PythonChoice | None = None
+        self._needs_sanitizer = ""  # why a series was passed over that a compiler may serve
         self._use(*self._first_choice())
 
     @property
@@ -51,6 +52,7 @@ class SeriesPlanner:
         except NotOffered as error:
             if not self._newer:
                 raise
+            self._needs_sanitizer = error.message
             self._use(self._newer.pop(0), PythonChoice(error.message, True))
 
     def _first_choice(self) -> tuple[str | None, PythonChoice]:
@@ -97,9 +99,13 @@ class SeriesPlanner:
             else:
                 if not (reason := next(self._cured_failures(plan), "")):
                     return self._told_of(plan)
+                if not self._resolvers.is_sanitized:
+                    self._needs_sanitizer = reason
             if not self._newer:
                 break
             self._use(self._newer.pop(0), PythonChoice(reason, True))
+        if self._needs_sanitizer:
+            raise NeedsSanitizer(self._needs_sanitizer)
         assert complaint
         self._planner, self.choice = first
         if self._lock_holds:
