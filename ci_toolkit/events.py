@@ -259,6 +259,7 @@ class SourceLines(Record):
     event: Literal["source"] = "source"
     files: dict[str, dict[int, str]]  # by the path in the log, normalised, then by line number
     written: dict[str, dict[int, WrittenLine]] = {}  # likewise, for the lines of generated files
+    locks: dict[str, dict[int, str]] = {}  # likewise, the statement whose lock a line holds
 
 
 class SuppressionHits(Record):

@@ -15,5 +15,10 @@ def listed(items: Sequence[str], *, limit: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def hours_and_minutes(seconds: float) -> str:
+    hours, minutes = divmod(max(round(seconds / 60), 1), 60)
+    return f"{hours:,} h {minutes} min" if hours else f"{minutes} min"
+
+
 def clock(seconds: float) -> str:
     return "{}:{:02}".format(*divmod(round(seconds), 60))

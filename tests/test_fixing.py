@@ -1,59 +1,147 @@
-"""The very code that docs/fixing.md shows: each race is found, and each fix is clean."""
+"""The very code that docs/fixing.md shows: each bug gets that advice, and each fix is clean."""
 
 import re
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
+from string import Template
+from typing import get_args
 
 import pytest
 
+from ci_toolkit.events import Script
+from ci_toolkit.findings import reproducers
+from ci_toolkit.findings.model import Remedy
+from tests.conftest import PROJECTS
 from tests.traps.conftest import Trap
 
-pytestmark = pytest.mark.e2e
-
 PAGE = (Path(__file__).parents[1] / "docs/fixing.md").read_text()
-# Each example's function, and the arguments with which two threads call it.
-EXAMPLES = {
-    "critical-section": ("deposit", "&account"),
-    "atomic": ("next_ticket", ""),
-    "one-time-initialization": ("get_separator", ""),
-    "strong-reference": ("describe_first", "PyTuple_GET_ITEM(args, 0)"),
+DIFFS = {
+    title.lower().replace(" ", "-"): diff
+    for title, diff in re.findall(r"(?ms)^## (.+?)\n.*?```diff\n(.*?)```", PAGE)
 }
-TESTS = """
+# What two threads share, and their calls.
+NATIVE = {
+    "critical-section": ("it = ext.Account()", "it.deposit()", "it.deposit()"),
+    "iterator-and-owner": ("it = ext.Queue(); at = iter(it)", "it.grow()", "next(at, 0)"),
+    "getter": ("it = ext.Tank()", "it.fill()", "it.level"),
+    "atomic": ("", "ext.ticket(0)", "ext.ticket(0)"),
+    "mutex": ("", "ext.swap(1)", "ext.swap(2)"),
+    "buffer-on-the-stack": ("", "ext.hex(1)", "ext.hex(2)"),
+    "reentrant-function": ("", "ext.word(0)", "ext.word(0)"),
+    "one-time-initialization": ("", "ext.comma(0)", "ext.comma(0)"),
+    "ready-at-import": ("", "ext.token(0)", "ext.token(0)"),
+    "strong-reference": ("it = [1.5]", "it[0] = None", "ext.describe(it)"),
+    "locked-container": ("it = {1: True}", "it[2] = True", "ext.count(it)"),
+    "bounds": ("", "ext.clear(0)", "ext.clear(1)"),
+    "lock-order": ("", "ext.sell(0)", "ext.refund(0)"),
+}
+# The function in which the first call is stopped, the two calls, and what is read afterwards.
+PYTHON = {
+    "publish-last": ("price", "it.price('tea')", "it.price('tea')", ()),
+    "walk-a-copy": ("check", "it.check()", "it.stock['jam'] = 1", ()),
+    "one-lock": ("take", "it.take()", "it.take()", ("it.left",)),
+}
+SHOP = """\
 import threading
 
-import ext, pytest
+class Shop:
+    def __init__(self):
+        self.rows, self.prices, self.stock = [("tea", 3)], None, {"tea": 1}
+        self.lock, self.left = threading.Lock(), 5
 
-@pytest.mark.parametrize("name", [name for name in dir(ext) if name.startswith(("racy", "fixed"))])
-def test_example(name):
-    items, call = [[1.5]], getattr(ext, name)
-    other = threading.Thread(target=ext.replace if "first" in name else call, args=[items])
-    other.start()
-    call(items)
-    other.join()
 """
+BINDING = {
+    "ext.c": None,
+    "ext.cpp": """
+        #include <pybind11/pybind11.h>
+        namespace py = pybind11;
+        static const int primes[] = {2, 3, 5};
+        PYBIND11_MODULE(ext, m, py::mod_gil_not_used()) {
+            m.def("primes", [] { return py::make_iterator(primes + 0, primes + 3); });
+        }
+    """,
+    "setup.py": """
+        from pybind11.setup_helpers import Pybind11Extension
+        from setuptools import setup
+        module = Pybind11Extension("ext", ["ext.cpp"], extra_compile_args=["-O0"])
+        setup(ext_modules=[module], py_modules=[])
+    """,
+}
 
 
-def extension():
-    """One module with both versions of every example, whose own names are kept apart by macros."""
-    diffs = re.findall(r"```diff\n(.*?)```", PAGE, re.DOTALL)
-    source, methods = ['#include "ext.h"'], ["METHOD(replace)"]
-    for version, dropped in (("racy", "+"), ("fixed", "-")):
-        code = "\n".join(n[1:] for diff in diffs for n in diff.split("\n") if n[:1] != dropped)
-        code += "static Account account = {PyObject_HEAD_INIT(&PyBaseObject_Type)};\n"
-        own = [function for function, _ in EXAMPLES.values()]
-        for function, arguments in EXAMPLES.values():
-            code += f"RACY({version}_calls_{function}, Py_DECREF({function}({arguments})))\n"
-            methods.append(f"METHOD({version}_calls_{function})")
-        names = "|".join([*own, "Account", "account", "issued", "separator"])
-        source.append(re.sub(rf"\b({names})\b", rf"{version}_\1", code))
-    replacing = "PySequence_SetItem(PyTuple_GET_ITEM(args, 0), 0, Py_None)"
-    return "\n".join([*source, f"RACY(replace, {replacing})", f"MODULE({', '.join(methods)})"])
+def version(remedy, *, fixed):
+    dropped = "-" if fixed else "+"
+    return "".join(line[1:] + "\n" for line in DIFFS[remedy].splitlines() if line[:1] != dropped)
 
 
-def test_each_race_is_found_and_each_fix_is_clean(shared_cache, tmp_path):
-    headings = re.findall(r"^## (.+)", PAGE, re.MULTILINE)
-    assert [heading.lower().replace(" ", "-") for heading in headings] == list(EXAMPLES)
-    files = {"a.c": None, "b.c": None, "ext.c": extension(), "tests/test_examples.py": TESTS}
-    run = Trap(shared_cache, tmp_path).lay(files).test("--jobs=1", expect=1)
-    for function, _ in EXAMPLES.values():
-        assert f"racy_{function}" in run.functions(f"test_example[racy_calls_{function}]")
-        assert run.outcomes[f"test_example[fixed_calls_{function}]"] == "passed", run.output
+def racing(setup, first, second):
+    script = Script(modules=["ext"], setup=[setup], first=first, second=second)
+    return reproducers.write("example", "An example.", [(["ext.call"], script)]).text
+
+
+@pytest.fixture(scope="module")
+def runs(shared_cache, tmp_path_factory):
+    """Without the fixes, and with them."""
+    found = []
+    for fixed in (False, True):
+        parts = {name.replace("-", "_"): version(name, fixed=fixed) for name in NATIVE}
+        source = Template((PROJECTS / "fixing/ext.c.in").read_text()).substitute(parts)
+        files = {f"tests/test_{name}.py": racing(*calls) for name, calls in NATIVE.items()}
+        trap = Trap(shared_cache, tmp_path_factory.mktemp("fixing"))
+        found.append(trap.lay({"a.c": None, "b.c": None, "ext.c": source, **files}).test("-j1"))
+    return found
+
+
+def bugs_in(run, file):
+    findings = [one for one in run.report["findings"] if file in str(one["tests"])]
+    return [bug for bug in run.report["bugs"] if bug["id"] in {one["bug"] for one in findings}]
+
+
+def test_every_piece_of_advice_has_an_example_that_is_built():
+    assert {*DIFFS} == {*get_args(Remedy)} == {*NATIVE, *PYTHON, "newer-binding-tool"}
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("remedy", NATIVE)
+def test_a_native_bug_gets_the_advice_of_its_example(runs, remedy):
+    bugs = bugs_in(runs[0], f"test_{remedy}.py")
+    assert bugs, runs[0].output
+    if remedy != "bounds":  # only exploring knows that two calls were given nothing in common
+        assert {one for bug in bugs for one in bug["remedies"]} == {remedy}
+
+
+@pytest.mark.e2e
+def test_the_native_fixes_are_clean(runs):
+    assert (runs[1].code, len(runs[1].report["tests"])) == (0, len(NATIVE)), runs[1].output
+
+
+@pytest.mark.e2e
+def test_a_newer_binding_tool(shared_cache, tmp_path):
+    trap = Trap(shared_cache, tmp_path)
+    trap.lay(BINDING | {"tests/test_it.py": racing("", "ext.primes()", "ext.primes()")})
+    rest = (trap.project / "pyproject.toml").read_text().split("\n", 2)[2]
+    for fixed, remedies in ((False, {"newer-binding-tool"}), (True, set())):
+        trap.lay({"pyproject.toml": version("newer-binding-tool", fixed=fixed) + rest})
+        run = trap.test("-j1", expect=int(not fixed))
+        assert {bug["remedy"] for bug in run.report["bugs"]} == remedies
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("remedy", PYTHON)
+def test_a_python_bug_shows_until_it_is_fixed(tmp_path, remedy, fixed):
+    function, first, second, later = PYTHON[remedy]
+    (tmp_path / "shop.py").write_text(SHOP + textwrap.indent(version(remedy, fixed=fixed), "    "))
+    script = Script(
+        modules=["shop"],
+        setup=["it = shop.Shop()"],
+        first=first,
+        second=second,
+        harness="stopping",
+        stops_in=("shop.py", function),
+        later=later,
+    )
+    command = [sys.executable, "-c", reproducers.as_program(script)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "no order gives" in done.stderr) == (int(not fixed), not fixed)

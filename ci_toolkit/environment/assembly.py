@@ -18,7 +18,7 @@ from ci_toolkit.cache.trees import link_tree
 from ci_toolkit.environment.exemptions import exempt_functions
 from ci_toolkit.environment.inventory import (
     NativeFiles,
-    module_that_needs_gil,
+    modules_that_need_gil,
     native_files,
     take_inventory,
 )
@@ -28,7 +28,7 @@ from ci_toolkit.environment.plugin_bytecode import COMPILER, plugin_bytecode
 INVENTORY_FILE = "inventory.json"
 
 # Raise this when a change here, or in the inventory, changes what an environment holds.
-_ASSEMBLY_LOGIC = "4"
+_ASSEMBLY_LOGIC = "5"
 
 
 def wanted_environment(context: BuildContext, plan: Plan) -> Wanted:
@@ -97,7 +97,7 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
         local = {step.name for step in recipes if step.source and step.source.folder}
         modules = inventory.modules.values()
         names = [m.import_name for m in modules if m.import_name and m.owner in local]
-        inventory.needs_gil = module_that_needs_gil(installation, names, context.launcher)
+        inventory.needs_gil = modules_that_need_gil(installation, names, context.launcher)
         (folder / INVENTORY_FILE).write_text(inventory.model_dump_json(), encoding="utf-8")
         store.progress.finish(label, "ready")
 

@@ -23,11 +23,13 @@ def is_excused(recipe: Recipe, *paths: str) -> bool:
 class Checks:
     def __init__(self, plan: Plan, inventory: InstalledFiles, built: Mapping[str, Entry]) -> None:
         self.problems: list[str] = []
-        self.notes = [
-            f"{name} does not declare that it is safe without the GIL (Py_mod_gil), so importing "
-            "it turns the GIL on for its users. Tests here run with the GIL forced off."
-            for name in inventory.needs_gil
-        ]
+        self.notes: list[str] = []
+        if inventory.needs_gil:
+            self.notes.append(
+                "These modules do not declare that they are safe without the GIL (Py_mod_gil), so "
+                f"importing one turns it on for your users: {', '.join(inventory.needs_gil)}. "
+                "Tests here run with the GIL forced off."
+            )
         if inventory.stripped:
             stripped = ", ".join(inventory.stripped)
             self.notes.append(f"Stripped of symbols, so reports show offsets: {stripped}.")

@@ -19,7 +19,6 @@ from ci_toolkit.recipe.project.metadata import read_core_metadata
 from ci_toolkit.records import NativeModule
 
 _IMPORT_SECONDS = 120
-# Stops at the first module that turns the GIL on, since none after it could show the same.
 _IMPORT_ALL = """
 import importlib, sys
 for name in sys.argv[1:]:
@@ -27,10 +26,9 @@ for name in sys.argv[1:]:
         importlib.import_module(name)
     except BaseException:
         pass
-    if sys._is_gil_enabled():
-        break
 """
-_GIL_WARNING = re.compile(r"has been enabled to load module '([^']+)'")
+# Python warns only of the first such module, but names each under -v.
+_NEEDS_GIL = re.compile(r"# loading module '([^']+)', which requires the GIL")
 
 NativeFiles = list[NativeFile]  # with paths from the prefix
 
@@ -92,16 +90,16 @@ def take_inventory(
     )
 
 
-def module_that_needs_gil(
+def modules_that_need_gil(
     installation: Installation, names: list[str], launcher: tuple[str, ...]
 ) -> tuple[str, ...]:
-    """The first module, if any, that would turn the GIL back on for the project's users."""
+    """Those that would turn the GIL back on for the project's users."""
     if not names:
         return ()
     done = process.capture(
-        [*launcher, installation.build_python, "-I", "-B", "-c", _IMPORT_ALL, *names],
+        [*launcher, installation.build_python, "-I", "-B", "-v", "-c", _IMPORT_ALL, *names],
         env={"TSAN_OPTIONS": QUIET_SANITIZER, "LANG": "C.UTF-8"},
         cwd=Path("/"),
         timeout=_IMPORT_SECONDS,
     )
-    return tuple(_GIL_WARNING.findall(done.stderr)[:1])
+    return tuple(sorted(set(_NEEDS_GIL.findall(done.stderr))))

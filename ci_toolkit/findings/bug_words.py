@@ -1,4 +1,4 @@
-"""What a bug is called, and what usually fixes its sort."""
+"""What a bug is called, and what its findings say of it."""
 
 import re
 from collections import Counter
@@ -6,34 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from ci_toolkit.findings import memory
 from ci_toolkit.findings.memory import CONTAINER, GLOBAL, NEIGHBOUR, OBJECT, REGISTRY, Face
-from ci_toolkit.findings.model import SCHEDULER, STATIC_TYPE_REASON, Finding, Remedy
+from ci_toolkit.findings.model import SCHEDULER, STATIC_TYPE_REASON, Finding
 from ci_toolkit.sanitizer.known_code import known
-from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.readable import readable_name
 from ci_toolkit.wording import listed
 
-_LARGEST_ATOMIC = 8
 _SETS_UP = re.compile(r"(?:^|_|::)(?:init|initiali[sz]e|set_?up|ensure|lazy)(?:_|$)", re.IGNORECASE)
 _IS_UNSET = (
     r"\bif\b[ (]*(?:(?:!|not )[\w.>-]*\b{0}\b|[\w.>-]*\b{0} (?:==|is) (?:NULL|nullptr|None|0))"
 )
-_FIXES: dict[str, tuple[Remedy | None, str]] = {
-    OBJECT: (
-        "critical-section",
-        "Hold a critical section on the object in every method that touches it.",
-    ),
-    CONTAINER: (
-        "strong-reference",
-        "Take strong references to a container's items in place of borrowed ones, or hold a "
-        "critical section on it.",
-    ),
-    NEIGHBOUR: (
-        None,
-        "Nothing was shared, so one call has left its own memory. Look for an access past the end "
-        "of a buffer, or through a stale pointer. AddressSanitizer shows it in one thread.",
-    ),
-    REGISTRY: (None, "Upgrade the binding tool, or have it register every type at import."),
-}
 # With one subject, and with several.
 _MISBEHAVES = {
     "wrong result": ("gives a wrong result", "give a wrong result"),
@@ -41,12 +22,9 @@ _MISBEHAVES = {
     "deadlock": ("deadlocks", "deadlock"),
     "crash": ("crashes", "crash"),
 }
-_SHARED_STATE = (
-    "Guard it with a PyMutex in every function that touches it, or give each thread its own."
-)
 
 
-def _quoted(names: Iterable[str], limit: int) -> str:
+def quoted(names: Iterable[str], limit: int) -> str:
     return listed([f"`{name}`" for name in names], limit=limit)
 
 
@@ -55,16 +33,16 @@ def _by_frequency(names: Iterable[str]) -> list[str]:
     return sorted(counts, key=lambda name: (-counts[name], name))
 
 
-def _short(call: str) -> str:
+def short(call: str) -> str:
     """A method is known well enough by its class."""
     return ".".join(call.split(".")[-2:])
 
 
 def _interleaving_title(findings: Sequence[Finding]) -> str:
     main = findings[0]
-    calls = _by_frequency(_short(call) for one in findings for call in set(one.calls))
-    place = f"on `{main.memory}`" if main.memory else f"in {_quoted(main.functions, 1)}"
-    subject = _quoted(calls, 3 if len(calls) == 3 else 2)
+    calls = _by_frequency(short(call) for one in findings for call in set(one.calls))
+    place = f"on `{main.memory}`" if main.memory else f"in {quoted(main.functions, 1)}"
+    subject = quoted(calls, 3 if len(calls) == 3 else 2)
     return f"{subject} {_MISBEHAVES[main.kind][len(calls) > 1]} when two threads meet {place}"
 
 
@@ -73,12 +51,12 @@ def title(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
         return _interleaving_title(findings)
     if not faces:
         functions = dict.fromkeys(findings[0].functions)
-        return findings[0].kind + (f" in {_quoted(functions, 3)}" if functions else "")
+        return findings[0].kind + (f" in {quoted(functions, 3)}" if functions else "")
     entries = [entry for face in faces for entry in set(face.entries) if entry.name]
     # Python's names say most.
-    calls = _by_frequency(_short(e.name) for e in entries if e.is_call)
+    calls = _by_frequency(short(e.name) for e in entries if e.is_call)
     names = calls + _by_frequency(readable_name(e.name) for e in entries if not e.is_call)
-    subject = _quoted(names, 3 if len(names) == 3 else 2) or "Two threads"
+    subject = quoted(names, 3 if len(names) == 3 else 2) or "Two threads"
     if faces[0].memory.sort == CONTAINER:
         verb = "use" if names[1:] else "uses"
         return f"{subject} {verb} {_container(findings)} while another thread changes it"
@@ -88,9 +66,9 @@ def title(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
         name = faces[0].memory.name
         return f"Two threads race to ready {f'the type `{name}`' if name else 'a static type'}"
     if len(names) != 1:
-        return f"{subject} race on {_memory(faces)}"
+        return f"{subject} race on {memory_words(faces)}"
     other = "itself" if all(one.name for face in faces for one in face.entries) else "other code"
-    return f"{subject} races with {other} on {_memory(faces)}"
+    return f"{subject} races with {other} on {memory_words(faces)}"
 
 
 def _container(findings: Sequence[Finding]) -> str:
@@ -99,36 +77,21 @@ def _container(findings: Sequence[Finding]) -> str:
     return f"a {' or '.join(sorted(kinds)) or 'container'}"
 
 
-def _memory(faces: Sequence[Face]) -> str:
+def memory_words(faces: Sequence[Face]) -> str:
     sort, name, *_ = faces[0].memory
     if sort == GLOBAL:
         # A static variable of C++ is known well enough without its function's signature.
         symbols = (one.memory.name for one in faces if one.memory.sort == GLOBAL)
         names = _by_frequency(readable_name(symbol.rpartition(")::")[2]) for symbol in symbols)
-        return f"the global{'s' * bool(names[1:])} {_quoted(names, 2)}"
+        return f"the global{'s' * bool(names[1:])} {quoted(names, 2)}"
     return {
         memory.BLOCK: f"memory from `{readable_name(name)}`",
         memory.MODULE_STATE: "state that all threads share",
+        CONTAINER: "a container",
+        NEIGHBOUR: "a block of two separate objects",
         REGISTRY: f"the registry of {name}",
         OBJECT: f"one `{name.rpartition('.')[2]}`" if name else "the same memory",
     }.get(sort, "a static type")
-
-
-def fix(findings: Sequence[Finding], faces: Sequence[Face]) -> tuple[Remedy | None, str]:
-    """The heading of docs/fixing.md that shows it, and the advice."""
-    if not faces:
-        is_deadlock = rule_type(findings[0].kind) == "deadlock"
-        return None, "Take the locks in one order everywhere." if is_deadlock else ""
-    first = faces[0].memory
-    if is_static_type(findings[0]):
-        return "one-time-initialization", "Call PyType_Ready on it when its module is imported."
-    if first.sort in _FIXES:
-        return _FIXES[first.sort]
-    if any(map(set_up_by, findings)):
-        return "one-time-initialization", "Set it up once: at import, or behind a once flag."
-    if 0 < first.size <= _LARGEST_ATOMIC and all(face.memory.key == first.key for face in faces):
-        return "atomic", "Make the variable atomic, or guard it with a PyMutex."
-    return "critical-section", _SHARED_STATE
 
 
 def is_static_type(finding: Finding) -> bool:
@@ -146,8 +109,8 @@ def set_up_by(finding: Finding) -> set[tuple[str, str]]:
     for stack in finding.stacks:
         if stack.role != "access" or stack.telling is None:
             continue
-        place, *callers = stack.frames[stack.telling :]
-        lines = next((one.lines for one in stack.source if one.frame == stack.telling), {})
+        place, *callers = stack.frames[stack.own_index :]
+        lines = next((one.lines for one in stack.source if one.frame == stack.own_index), {})
         leading_up += [text for number, text in lines.items() if number <= place.line]
         if "write" not in stack.title.lower():
             continue

@@ -6,9 +6,10 @@ from typing import Any, get_args
 
 from ci_toolkit.events import EXPOSURES, Exposure
 from ci_toolkit.findings import bug_words
+from ci_toolkit.findings.advice import advise
 from ci_toolkit.findings.exposure import least
 from ci_toolkit.findings.identity import digest
-from ci_toolkit.findings.memory import BLOCK, CONTAINER, GLOBAL, OBJECT, STATIC_TYPE, Face
+from ci_toolkit.findings.memory import BLOCK, CONTAINER, GLOBAL, STATIC_TYPE, Face
 from ci_toolkit.findings.model import SCHEDULER, Bug, Finding, Harm, Status
 from ci_toolkit.findings.owners import ROLE_ORDER
 
@@ -42,6 +43,15 @@ def _evidence(finding: Finding, face: Face | None) -> Iterator[Hashable]:
         yield from (*finding.touched, *_stop(finding))
     if face is None:
         return
+    yield from evidence_in(face)
+    # A table and its flag are set up together, and so are all the parts of a type.
+    if not face.memory.is_projects_object:
+        yield from (("set up by", one) for one in bug_words.set_up_by(finding))
+    if bug_words.is_static_type(finding):
+        yield STATIC_TYPE
+
+
+def evidence_in(face: Face) -> Iterator[Hashable]:
     memory = face.memory
     if memory.spot:
         yield memory.key, memory.spot
@@ -52,11 +62,6 @@ def _evidence(finding: Finding, face: Face | None) -> Iterator[Hashable]:
         yield from ((memory.key, function) for function in face.functions or face.names)
     if memory.sort == CONTAINER:  # a borrowed item may be used far from where it was borrowed
         yield from ((memory.key, name) for name in face.names)
-    # A table and its flag are set up together, and so are all the parts of a type.
-    if memory.sort != OBJECT:
-        yield from (("set up by", one) for one in bug_words.set_up_by(finding))
-    if bug_words.is_static_type(finding):
-        yield STATIC_TYPE
 
 
 def _grouped(findings: Sequence[Finding], faces: Mapping[str, Face]) -> Collection[list[Finding]]:
@@ -87,7 +92,7 @@ def find_bugs(
         bug_id = digest(first.owner, *_subject(shown) or _state(members) or [first.id])
         if bug_id in bugs:
             bug_id = digest(bug_id, min(one.id for one in members))
-        remedy, advice = bug_words.fix(members, shown)
+        remedies, advice = advise(members, faces)
         exposure = least(one.exposure for one in members)
         is_accepted = exposure in accept and first.status != "unverified"
         bugs[bug_id] = Bug(
@@ -98,12 +103,15 @@ def find_bugs(
             status="accepted" if is_accepted else first.status,
             exposure=exposure,
             harm=min((one.harm for one in members), key=_HARM_ORDER.index),
-            remedy=remedy,
+            remedy=next(iter(remedies), None),
+            remedies=remedies,
             advice=advice,
         )
-    return sorted(
-        bugs.values(), key=lambda b: (EXPOSURES.index(b.exposure), _HARM_ORDER.index(b.harm))
-    )
+    return sorted(bugs.values(), key=_gravity)
+
+
+def _gravity(bug: Bug) -> tuple[int, int]:
+    return EXPOSURES.index(bug.exposure or "any-caller"), _HARM_ORDER.index(bug.harm)
 
 
 def _claim(finding: Finding) -> tuple[int, int, str]:

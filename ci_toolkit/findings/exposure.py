@@ -71,5 +71,6 @@ def harm_of(finding: Finding) -> Harm | None:
         return "crashed"
     accesses = (stack for stack in finding.stacks if stack.role == "access")
     tops = (frame.function for stack in accesses for frame in stack.frames[:_FREEING_DEPTH])
-    is_freed = "free" in finding.kind or any(map(known("general", "freeing").match, tops))
+    is_freed = "free" in finding.kind + finding.when_overlapping
+    is_freed |= any(map(known("general", "freeing").match, tops))
     return "freed memory" if is_freed else None

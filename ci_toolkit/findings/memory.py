@@ -84,6 +84,10 @@ class Memory(NamedTuple):
     def key(self) -> str:
         return f"{self.sort} {self.name}".strip()
 
+    @property
+    def is_projects_object(self) -> bool:
+        return self.sort == OBJECT and bool(self.name)
+
 
 class Entry(NamedTuple):
     """Where an access came into native code. Empty if it stayed in the interpreter."""

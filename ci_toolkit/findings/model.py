@@ -14,7 +14,12 @@ Harm = Literal["crashed", "freed memory"]
 # In the order in which a maintainer can do something about them.
 OwnerRole = Literal["project", "other", "dependency", "interpreter"]
 # The headings of docs/fixing.md.
-Remedy = Literal["critical-section", "atomic", "one-time-initialization", "strong-reference"]
+Remedy = Literal[
+    "critical-section", "iterator-and-owner", "getter", "atomic", "mutex", "buffer-on-the-stack",
+    "reentrant-function", "one-time-initialization", "ready-at-import", "strong-reference",
+    "locked-container", "bounds", "newer-binding-tool", "publish-last", "walk-a-copy", "one-lock",
+    "lock-order",
+]  # fmt: skip
 SCHEDULER = "ci-toolkit"  # the `tool` of the findings that no sanitizer reports
 STATIC_TYPE_REASON = "its static type is readied at first use"
 
@@ -59,6 +64,18 @@ class StackTrace(Record):
     source: tuple[Excerpt, ...] = ()
     python: tuple[PythonFrame, ...] = ()  # innermost first
     call: str | None = None  # the native function or method that Python had called
+    lock: str = ""  # the statement that took a lock on the way here, as far as the source shows
+
+    @property
+    def own_index(self) -> int:
+        """Of the first frame that an extension's authors wrote, or else of the telling one."""
+        start = self.telling or 0
+        quoted = (one.frame for one in self.source if self.frames[one.frame].origin == "code")
+        return next((index for index in quoted if index >= start), start)
+
+    @property
+    def own_frame(self) -> Place | None:
+        return self.frames[self.own_index] if self.frames else None
 
 
 class Finding(Record):
@@ -122,9 +139,10 @@ class Bug(Record):
     owner: str
     findings: tuple[str, ...]
     status: Status = "new"  # new if any of them is
-    remedy: Remedy | None = None
+    remedy: Remedy | None = None  # the first of `remedies`
+    remedies: tuple[Remedy, ...] = ()
     advice: str = ""
-    exposure: Exposure = "any-caller"  # the least demanding of theirs
+    exposure: Exposure | None = None  # the least demanding of theirs; earlier releases had none
     harm: Harm | None = None
     reproducer: str | None = None  # relative to the report
     reproducer_text: str = ""

@@ -5,13 +5,15 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import SourceLines, WrittenLine
 from ci_toolkit.findings.cython_lines import Quote, candidates, is_quoted, quote_behind
-from ci_toolkit.findings.stacks import own_frames, telling_frame
+from ci_toolkit.findings.stacks import own_frames, telling_frame, written_frames
+from ci_toolkit.sanitizer.known_code import known
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
 from ci_toolkit.textfile import read_text
 
@@ -19,6 +21,7 @@ CONTEXT_LINES = 3
 MAX_LINE_CHARACTERS = 240
 
 _MAX_SOURCE_BYTES = 64 * 1024 * 1024
+_NO_STATEMENT = re.compile(r"\s*(?:$|#|/[/*]|\*[ /]|\*$|\w+:;?\s*$)")
 _SOURCE_FILE = re.compile(
     r"\.(?:[ch](?:c|h|pp|xx|\+\+)?|in[cl]?|[it](?:pp|cc)|def|src|pyx|px[di]|rs|f\d*|mm?|cuh?|zig)$",
     re.IGNORECASE,
@@ -81,7 +84,44 @@ def _collect(reports: Sequence[Report], locate: Callable[[Frame], _Located | Non
             wanted[file, path].update(range(line - CONTEXT_LINES, line + CONTEXT_LINES + 1))
     for (file, path), numbers in wanted.items():
         files[file].update(_read_lines(path, sorted(numbers)))
-    return SourceLines(files={file: one for file, one in files.items() if one}, written=written)
+    found = {file: one for file, one in files.items() if one}
+    return SourceLines(files=found, written=written, locks=_locks(reports, locate))
+
+
+def _locks(
+    reports: Sequence[Report], locate: Callable[[Frame], _Located | None]
+) -> dict[str, dict[int, str]]:
+    """From the source, since the sanitizer's reports name none of Python's locks."""
+    locks: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    read = cache(_all_lines)
+    accesses = (stack for report in reports for stack in report.accesses)
+    for frame in sorted({frame for stack in accesses for frame in written_frames(stack)}):
+        located = locate(frame)
+        path = located and _source_file(*located)
+        if path and (statement := lock_held_at(read(path), frame.line)):
+            locks[source_key(frame.file)][frame.line] = statement[:MAX_LINE_CHARACTERS]
+    return locks
+
+
+def lock_held_at(lines: Sequence[str], number: int) -> str:
+    """The statement above that takes it. Only enclosing blocks count, as indentation shows them."""
+    depth, released = None, 0
+    for line in reversed(lines[:number]):
+        if _NO_STATEMENT.match(line):
+            continue
+        text = line.expandtabs().rstrip()
+        indent = len(text) - len(text.lstrip())
+        if depth is not None and indent > depth:
+            continue
+        released += depth is not None and known("locks", "releasing").search(text) is not None
+        if known("locks", "taking").search(text):
+            if not released:
+                return text.strip()
+            released -= 1
+        if not indent:  # the start of the function
+            break
+        depth = indent
+    return ""
 
 
 def _original(quote: Quote, generated: str, located: _Located) -> tuple[str, Path | None]:
@@ -113,9 +153,13 @@ def _source_file(folder: Path, name: str) -> Path | None:
     return path if path.is_relative_to(os.path.realpath(folder)) and os.path.isfile(path) else None
 
 
-def _read_lines(path: Path, numbers: Iterable[int]) -> dict[int, str]:
+def _all_lines(path: Path) -> list[str]:
     try:
-        lines = read_text(path, limit=_MAX_SOURCE_BYTES).removesuffix("\n").split("\n")
+        return read_text(path, limit=_MAX_SOURCE_BYTES).removesuffix("\n").split("\n")
     except InputError:
-        return {}
+        return []
+
+
+def _read_lines(path: Path, numbers: Iterable[int]) -> dict[int, str]:
+    lines = _all_lines(path)
     return {n: lines[n - 1].rstrip()[:MAX_LINE_CHARACTERS] for n in numbers if 0 < n <= len(lines)}

@@ -8,6 +8,7 @@ from ci_toolkit.findings.model import Finding
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.redaction import redact
 from ci_toolkit.report.document import Verdict
+from ci_toolkit.spec.model import Request
 from ci_toolkit.wording import listed
 
 _TYPES_NAMED = 10
@@ -63,16 +64,17 @@ def _without_secrets(step: Step) -> Step:
     return step.model_copy(update={"did": redact(step.did), "source": source})
 
 
-def notes(explored: Exploration) -> Iterator[str]:
+def notes(explored: Exploration, request: Request) -> Iterator[str]:
     if types := explored.unsafe_to_share:
         yield (
             f"Not safe to share between threads: {listed(types, limit=_TYPES_NAMED)}. That fails "
             "the run only for a type that `explore.shared` names."
         )
     if explored.ran_out:
+        is_default = request.explore_time == Request().explore_time
         yield (
-            f"The time for exploring ran out after {explored.seconds:.0f} s, so not all was tried. "
-            "--explore-time gives it more."
+            f"The time for exploring ran out after {explored.seconds:.0f} s, so not all was tried."
+            + " --explore-time gives it more." * is_default
         )
 
 

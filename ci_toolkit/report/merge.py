@@ -108,7 +108,10 @@ def build_report(
             causes.append(Problem(message="No test passed, so next to nothing was checked."))
     notes += _reach_of_a_part(runs, tests)
     verdict = _verdict(causes, findings, counting)
-    notes += exploring.notes(explored) if explored else exploring.suggestion(ownership, verdict)
+    if explored:
+        notes += exploring.notes(explored, runs[0].record.request)
+    elif not any(run.record.request.explore for run in runs):
+        notes += exploring.suggestion(ownership, verdict)
     return Document(
         verdict=verdict,
         problems=tuple(dict.fromkeys(_shown(cause.message) for cause in causes)),

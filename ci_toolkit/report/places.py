@@ -10,7 +10,7 @@ from ci_toolkit.events import PythonStack, SourceLines, WrittenLine
 from ci_toolkit.findings.model import Excerpt, Place, StackTrace
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.findings.source_lines import CONTEXT_LINES, shown_frames, source_key
-from ci_toolkit.findings.stacks import telling_frame
+from ci_toolkit.findings.stacks import telling_frame, written_frames
 from ci_toolkit.redaction import redact, secret_values
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
 from ci_toolkit.sanitizer.names import function_name
@@ -41,6 +41,7 @@ class Places:
         self._names: dict[str, str] = {}
         self._written = defaultdict[str, dict[int, WrittenLine]](dict)
         self._source = defaultdict[str, dict[int, str]](dict)
+        self._locks = defaultdict[str, dict[int, str]](dict)
 
     def learn(self, reports: Iterable[Report], sources: Iterable[SourceLines]) -> None:
         self._names = readable_names(f.function for report in reports for f in report.frames)
@@ -49,6 +50,8 @@ class Places:
                 self._source[file].update(lines)
             for file, written in source.written.items():
                 self._written[file].update(written)
+            for file, locks in source.locks.items():
+                self._locks[file].update(locks)
 
     def _place(self, frame: Frame) -> Place:
         shown = frame
@@ -94,7 +97,12 @@ class Places:
             source=tuple(excerpts),
             python=python.frames,
             call=python.call,
+            lock=self._lock(stack) if self._locks and stack.role == "access" else "",
         )
+
+    def _lock(self, stack: Stack) -> str:
+        held = (self._locks[source_key(one.file)].get(one.line) for one in written_frames(stack))
+        return self.redact(next(filter(None, held), ""))
 
     def _excerpt(self, frame: Frame) -> dict[int, str]:
         shown = self._written[source_key(frame.file)].get(frame.line) or frame

@@ -2,15 +2,17 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from ci_toolkit import events
+from ci_toolkit.findings.bug_words import memory_words
+from ci_toolkit.findings.bugs import evidence_in
 from ci_toolkit.findings.identity import finding_id, functions
 from ci_toolkit.findings.judge import Judge
-from ci_toolkit.findings.memory import Circumstances
+from ci_toolkit.findings.memory import Circumstances, Types, face_of
 from ci_toolkit.findings.source_lines import collect_source_lines
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.model import Case, Result
@@ -30,7 +32,7 @@ class Tally:
     done: int
     total: int
     failed: int
-    findings: int
+    bugs: int
     seconds_left: float | None
     unit: str = "tests"
 
@@ -49,8 +51,8 @@ class RunObserver:
     def failure(self, test: str, outcome: str, message: str) -> None:
         """An attempt at a test went wrong."""
 
-    def finding(self, summary: str, test: str | None) -> None:
-        """A finding showed for the first time."""
+    def bug(self, summary: str, test: str | None) -> None:
+        """A bug showed for the first time."""
 
     def note(self, text: str) -> None:
         """Something that the user may want to know now."""
@@ -92,7 +94,7 @@ class Recorder:
         self._shown_as = shown_as or {}
         self._said: set[str] = set()
         self._public_ids: dict[str, str] = {}
-        self._findings: set[str] = set()
+        self._bugs: list[set[Hashable]] = []  # the evidence of each
         self.calls_named: set[str] = set()  # in the Python stacks of its logs
         self._log_count = 0
         self._done = self._total = 0
@@ -193,20 +195,34 @@ class Recorder:
         )
         source = collect_source_lines(reports, self._source_roots)
         if source.files or source.written:
-            masked = {
-                path: {number: redact(line, self.secrets) for number, line in lines.items()}
-                for path, lines in source.files.items()
-            }
-            self.emit(events.SourceLines(files=masked, written=source.written))
+            masked = {name: self._masked(getattr(source, name)) for name in ("files", "locks")}
+            self.emit(source.model_copy(update=masked))
         for report in reports:
-            name = finding_id(report)
-            if name in self._findings or self.judge.rule_on(report, seen).standing != "finding":
-                continue
-            self._findings.add(name)
-            names = readable_names([*functions(report), *(f.function for f in report.frames)])
-            places = " and ".join(dict.fromkeys(names[one] for one in functions(report)))
-            self.observer.finding(f"{report.kind} in {places}", tests[0] if tests else None)
+            if self.judge.rule_on(report, seen).standing == "finding":
+                self._announce_report(report, seen, tests[0] if tests else None)
         self._advance()
+
+    def _masked(self, files: Mapping[str, Mapping[int, str]]) -> dict[str, dict[int, str]]:
+        return {
+            path: {number: redact(line, self.secrets) for number, line in lines.items()}
+            for path, lines in files.items()
+        }
+
+    def _announce_report(self, report: Report, seen: Circumstances, test: str | None) -> None:
+        calls = events.NativeCalls(reached=tuple(self.calls_named))
+        face = face_of(report, seen, Types([calls], filter(None, [seen.pair])))
+        names = readable_names([*functions(report), *(f.function for f in report.frames)])
+        places = " and ".join(dict.fromkeys(names[one] for one in functions(report)))
+        memory = f" on {memory_words([face])}," if face else ""
+        evidence = {finding_id(report), *(evidence_in(face) if face else ())}
+        self.announce(f"{report.kind}{memory} in {places}", evidence, test)
+
+    def announce(self, summary: str, evidence: set[Hashable], test: str | None) -> None:
+        """Tells of a finding, unless one of the same bug had some of its `evidence`."""
+        same = [bug for bug in self._bugs if bug & evidence]
+        self._bugs = [bug for bug in self._bugs if not bug & evidence] + [evidence.union(*same)]
+        if not same:
+            self.observer.bug(summary, test)
 
     def _clean_stack(self, stack: events.PythonStack) -> events.PythonStack:
         frames = (
@@ -294,9 +310,7 @@ class Recorder:
 
     def _advance(self) -> None:
         if self._pairs:
-            self.observer.advance(replace(self._pairs, findings=len(self._findings)))
+            self.observer.advance(replace(self._pairs, bugs=len(self._bugs)))
             return
         left = self.seconds_left if self._knows_all else None
-        self.observer.advance(
-            Tally(self._done, self._total, self.failures, len(self._findings), left)
-        )
+        self.observer.advance(Tally(self._done, self._total, self.failures, len(self._bugs), left))

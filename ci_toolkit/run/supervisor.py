@@ -22,7 +22,7 @@ from ci_toolkit.run.scheduling.scheduler import (
 from ci_toolkit.run.scheduling.spreading import Spreader
 from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.base import Seat, Suite, Worker
-from ci_toolkit.wording import clock
+from ci_toolkit.wording import hours_and_minutes
 
 # When this many tests in a row could not even be started, the rest will not start either.
 MAX_GIVEN_UP_IN_A_ROW = 3
@@ -213,7 +213,7 @@ class Supervisor:
             self._spreader.add(self.scheduler.withdraw())
             self.scheduler.source = partial(self._next_spread, self._spreader)
             self._context.recorder.observer.note(
-                f"The tests may take {clock(needed)} more, and --walltime leaves {clock(left)}. "
+                f"The tests may take longer than the {hours_and_minutes(left)} that are left. "
                 "From here on they are spread, to reach the most native code."
             )
 

@@ -46,7 +46,7 @@ def test_a_bug_is_of_the_type_that_holds_the_memory(run, function, kind):
 def test_an_overrun_is_not_told_to_take_a_lock(run):
     overrun, shared = bug_of(run, "paint"), bug_of(run, "mix")
     assert overrun["title"].startswith("Two separate objects met in one block")
-    assert (overrun["remedy"], "past the end" in overrun["advice"]) == (None, True)
+    assert (overrun["remedy"], "past the end" in overrun["advice"]) == ("bounds", True)
     assert "PyMutex" in shared["advice"]
 
 

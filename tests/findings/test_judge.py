@@ -122,7 +122,7 @@ PAIRS = [
 class Progress(RunObserver):
     announced = False
 
-    def finding(self, summary, test):
+    def bug(self, summary, test):
         self.announced = True
 
 

@@ -71,8 +71,8 @@ def test_a_hang_has_python_and_native_stacks(whole):
     assert "pluggy" not in stacks
 
 
-def test_progress_gives_done_total_and_findings(whole):
-    assert "21/21 tests, 5 failed, 8 findings" in whole.output
+def test_progress_gives_done_total_and_bugs(whole):
+    assert "21/21 tests, 5 failed, 8 bugs" in whole.output
 
 
 def test_three_shards_with_one_job_give_the_same_findings(zoo, whole):
