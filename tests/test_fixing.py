@@ -81,17 +81,20 @@ def racing(setup, first, second):
     return reproducers.write("example", "An example.", [(["ext.call"], script)]).text
 
 
+def native_project(cache, folder, *, fixed):
+    parts = {name.replace("-", "_"): version(name, fixed=fixed) for name in NATIVE}
+    source = Template((PROJECTS / "fixing/ext.c.in").read_text()).substitute(parts)
+    tests = {f"tests/test_{name}.py": racing(*calls) for name, calls in NATIVE.items()}
+    return Trap(cache, folder).lay({"a.c": None, "b.c": None, "ext.c": source, **tests})
+
+
 @pytest.fixture(scope="module")
 def runs(shared_cache, tmp_path_factory):
     """Without the fixes, and with them."""
-    found = []
-    for fixed in (False, True):
-        parts = {name.replace("-", "_"): version(name, fixed=fixed) for name in NATIVE}
-        source = Template((PROJECTS / "fixing/ext.c.in").read_text()).substitute(parts)
-        files = {f"tests/test_{name}.py": racing(*calls) for name, calls in NATIVE.items()}
-        trap = Trap(shared_cache, tmp_path_factory.mktemp("fixing"))
-        found.append(trap.lay({"a.c": None, "b.c": None, "ext.c": source, **files}).test("-j1"))
-    return found
+    return [
+        native_project(shared_cache, tmp_path_factory.mktemp("fixing"), fixed=fixed).test("-j1")
+        for fixed in (False, True)
+    ]
 
 
 def bugs_in(run, file):

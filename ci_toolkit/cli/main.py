@@ -17,6 +17,7 @@ from ci_toolkit.errors import ExitCode, MachineError, ToolkitError, nearest
 _COMMANDS = {
     "test": "test:test",
     "report": "report:report",
+    "show": "show:show",
     "repro": "repro:repro",
     "build-tsan": "build:build_tsan",
     "run": "build:run",

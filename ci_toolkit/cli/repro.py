@@ -11,7 +11,7 @@ from ci_toolkit.cli import console
 from ci_toolkit.cli.build import show_steps
 from ci_toolkit.cli.command import SpecCommand
 from ci_toolkit.cli.progress import progress
-from ci_toolkit.errors import ToolkitError
+from ci_toolkit.errors import ExitCode, ToolkitError
 from ci_toolkit.report.document import HTML_FILE
 from ci_toolkit.report.formats.overview import finding_title
 from ci_toolkit.spec.model import Spec
@@ -26,18 +26,21 @@ def repro(spec: Spec) -> int:
     """Reproduce a report's finding with the project in this folder.
 
     PATH is a report.json, its folder, or the zip that GitHub offers. FINDING is an id, the start
-    of one, or a test's id; the default is every new finding, or else every failed test. Exits 1
-    if it shows, 0 if it does not, and 3 if the tests could not run. The options of the build, and
-    the suite, are the report's unless you give others.
+    of one, or a bug's or a test's id; the default is every new finding, or else every failed test.
+    Exits 1 if it shows, 0 if it does not, and 3 if the tests could not run. The options of the
+    build, and the suite, are the report's unless you give others.
 
     \b
     Examples:
       ci-toolkit repro tsan-report.zip 3f9c1a7e02b4
       ci-toolkit repro report.json 3f9c --repeat 20
+      ci-toolkit repro out 3f9c --debug
     """
     from ci_toolkit.pipeline.repro import flow, runs
 
     result = flow.repro(spec, progress, functools.partial(_ask, agreed=spec.yes))
+    if isinstance(result, ExitCode):
+        return result
     if not isinstance(result, runs.Reproduction):
         return show_steps(result, spec)
     _show(result, as_json=spec.as_json)

@@ -112,7 +112,7 @@ def _of_interleaving(finding: Finding) -> Remedy:
 
 
 def _on_object(finding: Finding) -> Remedy:
-    accesses = _accesses(finding)
+    accesses = finding.accesses
     if any(map(_is_member, accesses)):
         return "getter"
     types = {stack.call.rpartition(".")[0] for stack in accesses if stack.call}
@@ -135,7 +135,7 @@ def _on_shared_state(finding: Finding, face: Face) -> Remedy:
 
 
 def _words(remedy: Remedy, findings: Sequence[Finding], faces: Mapping[str, Face]) -> str:
-    first, accesses = findings[0], [stack for one in findings for stack in _accesses(one)]
+    first, accesses = findings[0], [stack for one in findings for stack in one.accesses]
     members = sorted({short(stack.call) for stack in accesses if stack.call and _is_member(stack)})
     words = _WORDS[remedy].format(
         members=quoted(members, _MOST_NAMED) or "that field",
@@ -151,10 +151,6 @@ def _words(remedy: Remedy, findings: Sequence[Finding], faces: Mapping[str, Face
     return f"A lock is held in {holding}, but the two threads do not hold the same one. {words}"
 
 
-def _accesses(finding: Finding) -> list[StackTrace]:
-    return [stack for stack in finding.stacks if stack.role == "access"]
-
-
 def _name(stack: StackTrace) -> str:
     """Where to take a lock: the function through which the access came into the module."""
     return short(stack.call) if stack.call else (stack.own_frame and stack.own_frame.label) or "?"
@@ -168,14 +164,14 @@ def _is_member(stack: StackTrace) -> bool:
 def _racing_lines(finding: Finding) -> str:
     return " ".join(
         excerpt.lines.get(stack.frames[excerpt.frame].line, "")
-        for stack in _accesses(finding)
+        for stack in finding.accesses
         for excerpt in stack.source
     )
 
 
 def _code(finding: Finding) -> str:
     """The lines around the accesses, and the functions that those call."""
-    accesses = _accesses(finding)
+    accesses = finding.accesses
     own = ((stack, one) for stack in accesses for one in stack.source)
     lines = (
         line

@@ -26,6 +26,7 @@ def importance(finding: Finding) -> tuple[Any, ...]:
         _HARM_ORDER.index(finding.harm),
         ROLE_ORDER.index(finding.owner_role),
         finding.owner,
+        sum(stack.is_interpreters for stack in finding.accesses),
         _SHARING_ORDER.index(finding.sharing),
         -finding.count,
         sorted(finding.functions),

@@ -69,8 +69,8 @@ def _is_private(stack: PythonStack, types: Types) -> bool:
 def harm_of(finding: Finding) -> Harm | None:
     if finding.kind in (*CRASH_KINDS, "crash") or "crash" in finding.when_overlapping:
         return "crashed"
-    accesses = (stack for stack in finding.stacks if stack.role == "access")
-    tops = (frame.function for stack in accesses for frame in stack.frames[:_FREEING_DEPTH])
+    writes = (stack for stack in finding.accesses if "write" in stack.title.lower())
+    tops = (frame.function for stack in writes for frame in stack.frames[:_FREEING_DEPTH])
     is_freed = "free" in finding.kind + finding.when_overlapping
     is_freed |= any(map(known("general", "freeing").match, tops))
     return "freed memory" if is_freed else None

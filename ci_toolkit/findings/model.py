@@ -77,6 +77,10 @@ class StackTrace(Record):
     def own_frame(self) -> Place | None:
         return self.frames[self.own_index] if self.frames else None
 
+    @property
+    def is_interpreters(self) -> bool:
+        return not self.frames or self.frames[self.own_index].origin != "code"
+
 
 class Finding(Record):
     id: str
@@ -124,6 +128,10 @@ class Finding(Record):
     allowed: tuple[str, ...] = ()  # what the calls give in either order
     in_python: bool = False  # the stop was in Python code
 
+    @property
+    def accesses(self) -> list[StackTrace]:
+        return [stack for stack in self.stacks if stack.role == "access"]
+
     def to_json(self) -> str:
         names = list(Finding.model_fields)
         return self.model_dump_json(
@@ -158,6 +166,7 @@ class Checked(Record):
 
     concurrent: tuple[str, ...] = ()
     not_concurrent: tuple[str, ...] = ()
+    not_called: tuple[str, ...] = ()  # those of them that no test called at all
     lines: LineCounts | None = None  # None where they were not counted
     not_raced: tuple[NotRaced, ...] = ()
     source: dict[str, dict[int, str]] = Field(default_factory=dict)  # around those, by file

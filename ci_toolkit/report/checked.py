@@ -14,10 +14,14 @@ def checked_in(runs: Sequence[Run], findings: Sequence[Finding]) -> Checked | No
     every = concurrent.union(*(run.calls.not_concurrent for run in runs))
     for finding in findings:
         if finding.kind == "data race":  # which proves it, even of calls that one thread each made
-            accesses = (stack for stack in finding.stacks if stack.role == "access")
+            accesses = finding.accesses
             concurrent |= every.intersection(stack.call for stack in accesses)
+    called = concurrent.union(*(run.calls.reached for run in runs))
     checked = Checked(
-        concurrent=tuple(sorted(concurrent)), not_concurrent=tuple(sorted(every - concurrent))
+        concurrent=tuple(sorted(concurrent)),
+        not_concurrent=tuple(sorted(every - concurrent)),
+        # A run of an earlier release may not say which were called.
+        not_called=tuple(sorted(every - called)) if any(run.calls.reached for run in runs) else (),
     )
     if parts := [part for run in runs for part in run.lines]:
         return _with_lines(checked, parts)

@@ -35,6 +35,7 @@ from ci_toolkit.report.finding_set import MAX_FINDINGS, FindingSet
 from ci_toolkit.report.inputs import GatheredPaths, gather, strays_of
 from ci_toolkit.report.outcomes import merge_tests
 from ci_toolkit.report.phrases import visible
+from ci_toolkit.report.problems import by_cause
 from ci_toolkit.report.reading import LogIntake
 from ci_toolkit.report.runs import Run, load_run
 from ci_toolkit.report.shard_settings import difference_notes, own_settings
@@ -107,6 +108,7 @@ def build_report(
         if not any(test.outcome == "passed" or test.findings for test in _own(tests)):
             causes.append(Problem(message="No test passed, so next to nothing was checked."))
     notes += _reach_of_a_part(runs, tests)
+    causes = by_cause(causes)
     verdict = _verdict(causes, findings, counting)
     if explored:
         notes += exploring.notes(explored, runs[0].record.request)

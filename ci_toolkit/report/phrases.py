@@ -42,8 +42,12 @@ def nearby(path: Path) -> Path:
 
 
 def repro_command(report: Path, finding: str) -> str:
+    return command_on("repro", report, finding)
+
+
+def command_on(command: str, report: Path, subject: str) -> str:
     path = visible(str(nearby(report)))
-    return shlex.join(["ci-toolkit", "repro", f"./{path}" if path[0] == "-" else path, finding])
+    return shlex.join(["ci-toolkit", command, f"./{path}" if path[0] == "-" else path, subject])
 
 
 def visible(text: str) -> str:

@@ -189,8 +189,16 @@ class Spec(Request):
         (), "", "TARGET", ("build-tsan", "doctor"), positional=True, path="source"
     )
     step: str = option("", "", "NAME", ("cache why",), positional=True, path="source")
-    report: Path = option(Path(), "", "PATH", ("repro",), positional=True, path="read")
+    report: Path = option(Path(), "", "PATH", ("repro", "show"), positional=True, path="read")
     finding: str = option("", "", "FINDING", ("repro",), positional=True)
+    bug: str = option("", "", "BUG", ("show",), positional=True)
+    markdown: bool = option(
+        False,
+        "Print for an upstream tracker, with versions and no local path.",
+        "",
+        ("show",),
+    )
+    debug: bool = option(False, "Stop gdb on the finding.", "", ("repro",))
     tries: int = option(
         5,
         "Give up after this many runs. By default 5, or more for what showed rarely.",
@@ -306,6 +314,8 @@ class Spec(Request):
             raise InputError("--sbatch needs --executor slurm.")
         if self.container and self.executor == "slurm":
             raise InputError("--container cannot be combined with --executor slurm.")
+        if self.debug and (self.as_json or self.container):
+            raise InputError("--debug needs this terminal, so it excludes --json and --container.")
         if self.is_split and self.gives("shard"):
             raise InputError(
                 "--shard runs one slice here, so it cannot be combined with --shards or --executor."

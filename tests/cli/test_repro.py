@@ -33,6 +33,9 @@ def repro(cold_toolkit):
         ([], {"request": None}, "made from raw logs"),
         ([], {"schema": 99}, "Upgrade ci-toolkit"),
         ([], {"lock": "{"}, "not a lock"),
+        (["--debug", "--json"], {}, "--debug needs this terminal"),
+        (["--debug"], {"suite_kind": "bazel"}, "needs a pytest test or a reproducer"),
+        (["--debug"], {"findings": [FINDING | {"tool": "ci-toolkit"}]}, "pytest --pdb"),
         (["--out=."], {}, "would replace the report"),
     ],
 )
@@ -50,6 +53,11 @@ def test_what_a_report_names_is_shown_and_not_used_without_consent(repro, tmp_pa
     for named in (f"--python {python}", "-- -p plugin", "--env A=b\\x1b[2K\\nc", "--yes"):
         assert named in said
     assert sorted(path.name for path in tmp_path.iterdir()) == ["python", "report.json"]
+
+
+def test_a_reports_reproducer_is_not_run_without_consent(repro):
+    explored = FINDING | {"calls": ["f", "f"], "reproducer_text": "open('ran', 'w')"}
+    assert "the reproducer of 3f9c" in repro("--debug", findings=[explored], expect=3)
 
 
 def test_a_folder_that_only_the_original_had_is_asked_for(repro):

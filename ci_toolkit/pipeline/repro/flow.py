@@ -6,9 +6,10 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ci_toolkit.errors import InputError, SourceError
+from ci_toolkit.errors import ExitCode, InputError, SourceError
 from ci_toolkit.pipeline.building import BuildResult, build
 from ci_toolkit.pipeline.repro.consent import unexpected_pins, unvouched_options
+from ci_toolkit.pipeline.repro.debugging import Debugging
 from ci_toolkit.pipeline.repro.restoring import Restored, restore_all
 from ci_toolkit.pipeline.repro.runs import Reproduction, reproduce
 from ci_toolkit.progress import Progress
@@ -22,20 +23,23 @@ from ci_toolkit.spec.model import Spec
 Ask = Callable[[Sequence[str]], None]  # raises unless the user agrees to all of these
 
 
-def repro(given: Spec, progress: Progress, ask: Ask) -> Reproduction | BuildResult:
-    """Under `--dry-run`, the steps of the build."""
+def repro(given: Spec, progress: Progress, ask: Ask) -> Reproduction | BuildResult | ExitCode:
+    """Under `--dry-run`, the steps of the build. Under `--debug`, only whether it showed."""
     groups = restore_all(given, Path.cwd())
     _check_out(given.out, given.report)
+    debugging = Debugging(groups[0]) if given.debug else None
     lock_text = groups[0].original.lock
     lock = Lock.parse(lock_text, "The report's lock") if lock_text else Lock()
     named = [text for each in groups for text in unvouched_options(each.spec, given, Path.cwd())]
     if lock.pins and not given.yes and not given.lock_file:
         # What the report names is not even resolved before the user agrees, so then all is listed.
         named += unexpected_pins(lock, Lock() if named else _own_lock(groups[0], progress))
-    ask(list(dict.fromkeys(named)))
+    ask(list(dict.fromkeys([*named, *(debugging.foreign_code if debugging else ())])))
     with _lock_file(given, lock) as lock_file:
         if given.dry_run:
             return build(groups[0].spec.replace(lock_file=lock_file), progress)
+        if debugging:
+            return debugging.run(groups[0].spec.replace(lock_file=lock_file), progress)
         result = Reproduction(_claim(given.out))
         for each in groups:
             if not result.interrupted:

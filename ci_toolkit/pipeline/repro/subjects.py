@@ -61,7 +61,8 @@ def chosen_subjects(document: Document, wanted: str | None) -> list[Subject]:
     if wanted:
         of_test = [finding for finding in document.findings if wanted in finding.tests]
         of_former = [finding for finding in document.findings if wanted in finding.former_ids]
-        return list(map(_of_finding, of_test or of_former or [document.finding(wanted)]))
+        of_bug = [finding for finding in document.findings if finding.bug == wanted]
+        return list(map(_of_finding, of_test or of_former or of_bug or [document.finding(wanted)]))
     subjects = (
         [_of_finding(finding) for finding in document.findings if finding.status == "new"]
         or list(map(_of_test, failed.values()))

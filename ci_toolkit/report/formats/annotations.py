@@ -27,8 +27,8 @@ def annotations(document: Document) -> list[str]:
 
 
 def _errors(document: Document) -> Iterator[str]:
-    for problem in document.problems[:_MAX_PROBLEMS]:
-        yield _command("error", problem, title="ci-toolkit: incomplete")
+    for problem in overview.problems(document)[:_MAX_PROBLEMS]:
+        yield _command("error", problem.name, title="ci-toolkit: incomplete")
     for entry in entries(document, ["new"]):
         place = overview.main_place(entry.main)
         where = {"file": place.path, "line": str(place.line or 1)} if place and place.path else {}

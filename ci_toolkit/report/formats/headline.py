@@ -21,9 +21,11 @@ def headline(document: Document) -> str:
 
 
 def is_hollow(document: Document) -> bool:
-    """Clean, but only because nothing ran that could have raced."""
+    """Clean, but only because nothing is known to have run that could have raced."""
     if document.verdict != "clean" or (document.explored and document.explored.python_calls):
         return False
+    if not document.runs:
+        return True
     checked = document.checked or Checked()
     if checked.lines and checked.lines.reached:
         return not checked.lines.raced
@@ -31,7 +33,9 @@ def is_hollow(document: Document) -> bool:
 
 
 def verdict_words(document: Document) -> str:
-    return "clean, but not tested for races" if is_hollow(document) else document.verdict
+    if not is_hollow(document):
+        return document.verdict
+    return "clean, but not tested for races" if document.runs else "no new findings"
 
 
 def _found(document: Document) -> str:

@@ -2,15 +2,16 @@
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ci_toolkit.findings.model import Finding
 from ci_toolkit.report.document import Document
 from ci_toolkit.report.formats import overview, remedies
-from ci_toolkit.report.formats.entries import Entry, by_owner, entries
+from ci_toolkit.report.formats.entries import Entry, by_heading, entries
 from ci_toolkit.report.formats.headline import headline, is_hollow, verdict_words
 from ci_toolkit.report.formats.plaintext import describe
 from ci_toolkit.report.phrases import abridged, clipped, one_line, visible
+from ci_toolkit.wording import listed
 
 # GitHub drops a summary above 1 MiB. The rest is left for whatever else the step writes.
 MAX_BYTES = 900_000
@@ -22,7 +23,10 @@ _FAILURES_IN_FULL = 20
 _ROWS = 50
 _ICONS = {"clean": "\u2705", "failed": "\u274c", "incomplete": "\u26a0\ufe0f"}
 # All that could start markup, a link, a mention or an emoji.
-_MARKUP = re.compile(r"[&<>\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|^\W")
+_MARKUP = re.compile(
+    r"^ (?=\W)|"
+    r"[&<>\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|^[^\w ]"
+)
 _CUT = "\n**The rest does not fit into a job summary. It is in report.html.**\n"
 
 
@@ -48,10 +52,10 @@ def _code(text: str) -> str:
     return f"<code>{_text(text)}</code>"
 
 
-def _prose(text: str) -> str:
+def prose(text: str, code: Callable[[str], str] = _code) -> str:
     """What stands between backticks is code."""
     parts = enumerate(one_line(text, 500).split("`"))
-    return "".join(_code(part) if index % 2 else _text(part) for index, part in parts)
+    return "".join(code(part) if index % 2 else _text(part) for index, part in parts)
 
 
 def _details(summary: str, body: str, *, opened: bool = False) -> str:
@@ -74,14 +78,15 @@ def _blocks(document: Document) -> Iterator[str]:
     yield f"## {icon} ci-toolkit, {name}: {verdict_words(document)}\n"
     yield _text(overview.sentence(headline(document))) + "\n"
     yield f"<sub>{_text(', '.join(overview.setting(document)), 1000)}</sub>\n"
-    if document.notes:
-        yield _bullets([_text(note) for note in document.notes[:_ROWS]], len(document.notes))
-    if document.problems:
+    if problems := overview.problems(document):
         yield "### Why this run is incomplete\n"
-        yield _bullets([_text(one) for one in document.problems[:_ROWS]], len(document.problems))
+        yield _bullets([_text(one.name) for one in problems[:_ROWS]], len(problems))
         for message, detail in list(document.problem_details.items())[:_BUGS_OPEN]:
             yield _details(_text(message), _box(detail))
     yield from _bugs(document, "new")
+    if document.notes:
+        notes = [prose(note) for note in document.notes[:_ROWS]]
+        yield f"### Notes\n\n{_bullets(notes, len(document.notes))}"
     yield from _examples(document)
     yield from _failures(document)
     for section in overview.sections(document):
@@ -95,10 +100,10 @@ def _blocks(document: Document) -> Iterator[str]:
 
 def _bugs(document: Document, status: str) -> Iterator[str]:
     shown = 0
-    for heading, owned in by_owner(document, status):
+    for heading, owned in by_heading(document, status):
         yield f"### {_text(heading)}\n"
         for entry in owned:
-            title = f"{_code(entry.bug.id)} {_prose(entry.bug.title)} ({entry.size})"
+            title = f"{_code(entry.bug.id)} {prose(entry.bug.title)} ({_text(entry.facts)})"
             if status == "new" and shown < _BUGS_IN_FULL:
                 yield _details(title, _bug(entry), opened=shown < _BUGS_OPEN)
             else:
@@ -109,17 +114,17 @@ def _bugs(document: Document, status: str) -> Iterator[str]:
 
 
 def _bug(entry: Entry) -> str:
-    advice = _prose(entry.bug.advice)
-    if example := remedies.example_for(entry.bug):
-        advice += f" See the example below, from {_code(example.address)}."
+    advice = prose(entry.bug.advice)
+    if addresses := [_code(one.address) for one in remedies.examples_for(entry.bug)]:
+        advice += f" See below, from {listed(addresses)}."
     full, rest = entry.findings[:_FINDINGS_IN_FULL], entry.findings[_FINDINGS_IN_FULL:]
     blocks = [_details(_title(one), _box(describe(one)), opened=one is entry.main) for one in full]
-    listed = _bullets([_title(finding) for finding in rest[:_ROWS]], len(rest))
-    return "\n".join([f"{advice}\n", *blocks, listed]).strip()
+    others = _bullets([_title(finding) for finding in rest[:_ROWS]], len(rest))
+    return "\n".join([f"{advice}\n", *blocks, others]).strip()
 
 
 def _examples(document: Document) -> Iterator[str]:
-    for example in remedies.examples_for(entry.bug for entry in entries(document, ["new"])):
+    for example in remedies.examples_for(*(entry.bug for entry in entries(document, ["new"]))):
         yield _details(f"Example of a fix: {example.title.lower()}", example.markdown)
 
 

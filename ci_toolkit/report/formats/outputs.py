@@ -25,7 +25,9 @@ from ci_toolkit.textfile import write_atomically
 def write_outputs(document: Document, folder: Path, *, for_download: bool = False) -> None:
     """The `repro` commands work from here, or with `for_download` from the report's folder."""
     if not for_download:
-        findings = tuple(pointing_at(folder, finding) for finding in document.findings)
+        findings = tuple(
+            pointing_at(folder / REPORT_FILE, finding) for finding in document.findings
+        )
         document = document.model_copy(update={"findings": findings})
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file, and must be a folder.")

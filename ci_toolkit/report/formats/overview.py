@@ -1,7 +1,6 @@
 """What a report says, in words and lists that the terminal, Markdown and HTML all show."""
 
 import heapq
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,14 +8,16 @@ from itertools import groupby
 from pathlib import Path
 
 from ci_toolkit.events import Step
-from ci_toolkit.findings.model import SCHEDULER, Checked, Finding, Place, StackTrace
+from ci_toolkit.findings.model import SCHEDULER, Finding, Place, StackTrace
 from ci_toolkit.findings.stacks import is_toolbox
 from ci_toolkit.report.document import Document, TestResult
+from ci_toolkit.report.formats import coverage
+from ci_toolkit.report.formats.coverage import Row, Section
+from ci_toolkit.report.problems import cause_in
 from ci_toolkit.sanitizer.readable import LAMBDA
 from ci_toolkit.wording import counted, listed
 
 SLOWEST_TESTS = 20
-NAMES_IN_A_ROW = 12
 FAILED_TESTS = "Tests that failed by themselves"
 
 _SHARING_WORDS = {
@@ -25,20 +26,6 @@ _SHARING_WORDS = {
     "argument": "with a shared argument",
 }
 _OUTCOME_WORDS = {"timeout": "timed out", "not-run": "not run"}
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    remark: str = ""
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    rows: Sequence[Row]
-    advice: str = ""
-    gist: str = ""  # for where there is no room for the rows
 
 
 @dataclass(frozen=True)
@@ -90,7 +77,7 @@ def _time(stamp: str) -> str:
 
 
 def finding_title(finding: Finding) -> str:
-    accesses = [stack for stack in finding.stacks if stack.role == "access"]
+    accesses = finding.accesses
     readable = map(_access_name, accesses, finding.functions)
     names = list(dict.fromkeys(readable if accesses else finding.functions))
     if not names:
@@ -150,7 +137,9 @@ def memory_and_calls(finding: Finding, folder: Path = Path()) -> list[Row]:
         if finding.when_overlapping:
             calls += f"; called at once, they {finding.when_overlapping}"
         file = str(folder / finding.reproducer) if finding.reproducer else ""
-        rows += [Row("Calls", calls), Row("Reproducer", file or f"none. {finding.no_reproducer}")]
+        rows.append(Row("Calls", calls))
+        if file or finding.no_reproducer:
+            rows.append(Row("Reproducer", file or f"none. {finding.no_reproducer}"))
     if finding.tool == SCHEDULER:
         rows.append(Row("A fault", f"since {finding.reason}"))
     elif finding.owner:
@@ -167,7 +156,7 @@ def step_words(step: Step) -> str:
 def other_lines(finding: Finding) -> list[str]:
     """Every line of the finding, if there are more than its stacks show."""
     lines = list(dict.fromkeys(place.where for place in finding.locations))
-    accesses = (stack for stack in finding.stacks if stack.role == "access")
+    accesses = finding.accesses
     shown = {stack.frames[stack.telling].where for stack in accesses if stack.telling is not None}
     return [] if shown.issuperset(lines) or not finding.stacks else lines
 
@@ -195,7 +184,7 @@ def missing_stack(stack: StackTrace) -> str:
 
 def main_place(finding: Finding) -> Place | None:
     """The line to point at: in the repository if any access passes through it."""
-    accesses = [stack for stack in finding.stacks if stack.role == "access"]
+    accesses = finding.accesses
     telling = [stack.frames[stack.telling] for stack in accesses if stack.telling is not None]
     callers = [frame for stack in accesses for frame in stack.frames[stack.telling or 0 :]]
     own = (frame for frame in (*telling, *callers) if frame.path and frame.line)
@@ -246,6 +235,16 @@ def failure_remark(test: TestResult, document: Document) -> str:
     return f"{remark}: {test.message}" if test.message else remark
 
 
+def problems(document: Document) -> list[Row]:
+    """Each with its cause, and its evidence as the remark. Those that need none come first."""
+    details = (document.problem_details.get(one, "") for one in document.problems)
+    rows = (
+        Row(message if cause_in(detail) in message else f"{message} {cause_in(detail)}", detail)
+        for message, detail in zip(document.problems, details, strict=True)
+    )
+    return sorted(rows, key=lambda row: bool(row.remark))
+
+
 def slowest_tests(document: Document) -> list[TestResult]:
     timed = (test for test in document.tests if test.seconds > 0)
     return heapq.nlargest(SLOWEST_TESTS, timed, key=lambda test: test.seconds)
@@ -254,7 +253,7 @@ def slowest_tests(document: Document) -> list[TestResult]:
 def sections(document: Document) -> list[Section]:
     """All that is neither a finding nor a failed test."""
     every = [*_finding_sections(document), *_explored_sections(document)]
-    every += [*_test_sections(document), _suppressions(document)]
+    every += [*coverage.sections(document), *_test_sections(document), _suppressions(document)]
     return [section for section in every if section.rows]
 
 
@@ -293,58 +292,18 @@ def _explored_sections(document: Document) -> Iterator[Section]:
         ],
         "These are no races, and do not fail the run. Their arguments may have been guessed.",
     )
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in explored.operations_left_out.items():
-        by_reason.setdefault(reason, []).append(name)
-    rows = [
-        Row(counted(len(names), "operation"), f"{reason}: {listed(names, limit=4)}")
-        for reason, names in by_reason.items()
-    ]
-    rows += [Row(counted(count, "pair"), why) for why, count in explored.pairs_left_out.items()]
-    yield Section("Not explored", rows)
-
-
-def _not_concurrent(document: Document) -> Iterator[Row]:
-    by_parent: dict[str, list[str]] = {}
-    for name in document.checked.not_concurrent if document.checked else ():
-        parent, _, own = name.rpartition(".")
-        by_parent.setdefault(parent, []).append(own)
-    for parent, names in by_parent.items():
-        for start in range(0, len(names), NAMES_IN_A_ROW):
-            yield Row(parent, ", ".join(names[start : start + NAMES_IN_A_ROW]))
-
-
-def line_ranges(lines: Sequence[int]) -> str:
-    """Such as `3, 7-9`."""
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(lines), lambda x: x[1] - x[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
-
-
-def _not_raced(document: Document) -> Section:
-    functions = (document.checked or Checked()).not_raced
-    by_reason = Counter(one.reason for one in functions for _ in one.lines)
-    reasons = [f"{count:,} because {reason}" for reason, count in by_reason.most_common()]
-    return Section(
-        "Native lines that were not raced",
-        [Row(f"{f.function} {f.file}:{line_ranges(f.lines)}", f.reason) for f in functions],
-        "The tests ran these, but never in two unordered threads, so a race there could not show.",
-        "; ".join(reasons[:2]) + "; ..." * bool(reasons[2:]),
-    )
 
 
 def _test_sections(document: Document) -> Iterator[Section]:
-    yield _not_raced(document)
-    yield Section(
-        "Native functions that did not run concurrently",
-        list(_not_concurrent(document)),
-        "A race in these could not show.",
-    )
     tests = document.tests
+    in_threads = [test for test in tests if test.is_failure and test.passes_alone]
     yield Section(
         "Tests that fail only under --threads",
-        [Row(test.id, test.message) for test in tests if test.is_failure and test.passes_alone],
+        [Row(test.id, test.message) for test in in_threads],
         "They pass in one thread, and no race was reported. If a test shares state with its own "
         'copies, mark it with @pytest.mark.thread_unsafe(reason="...").',
+        f"{listed([test.id for test in in_threads], limit=2)}. "
+        "Mark those that share state with their own copies as thread_unsafe.",
     )
     yield Section(
         "Flaky tests, which passed on a retry",

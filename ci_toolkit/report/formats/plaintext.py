@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ci_toolkit.findings.model import Finding, StackTrace
-from ci_toolkit.report.document import REPORT_FILE
 from ci_toolkit.report.formats import overview
+from ci_toolkit.report.formats.coverage import Row
 from ci_toolkit.report.formats.entries import Entry
 from ci_toolkit.report.formats.remedies import advice_with_address
 from ci_toolkit.report.phrases import abridged, clipped, one_line, repro_command
@@ -17,9 +17,9 @@ _FINDINGS_NAMED = 20
 Line = tuple[tuple[str, str], ...]  # its parts, each with its style on a terminal
 
 
-def pointing_at(folder: Path, finding: Finding) -> Finding:
-    """With a `repro` command that works from here, for a report in `folder`."""
-    command = finding.repro and repro_command(folder / REPORT_FILE, finding.id)
+def pointing_at(report: Path, finding: Finding) -> Finding:
+    """With a `repro` command that works from here."""
+    command = finding.repro and repro_command(report, finding.id)
     return finding.model_copy(update={"repro": command})
 
 
@@ -61,40 +61,68 @@ def finding_lines(
         place = f"  {step.function}  {step.file}:{step.line}"
         yield (overview.step_words(step), ""), (place, "cyan")
         yield from _source_lines(step.source, step.line, brief)
-    for stack in finding.stacks:
-        if stack.role == "access" or (stack.role == "held" and not brief):
-            yield from _stack_lines(stack, brief)
-            for row in overview.python_rows(stack, 3 if brief else 12):
-                yield (f"  {row.name}", ""), (f"  {row.remark}".rstrip(), "cyan")
+    stacks = [stack for stack in finding.stacks if stack.role in ("access", "held")]
+    if brief:
+        stacks = sorted(finding.accesses, key=lambda stack: stack.is_interpreters)
+    for stack in stacks:
+        if stack.title:
+            yield ((stack.title, ""),)
+        if missing := overview.missing_stack(stack):
+            yield ((f"  {missing}", "dim"),)
+        yield from _own_frame_lines(stack) if brief else _stack_lines(stack)
     if not finding.stacks:
-        yield from (((f"| {line}", "dim"),) for line in abridged(finding.text, 30))
-    limit = 3 if brief else 10
+        yield from (((f"| {line}", "dim"),) for line in abridged(finding.text, 10 if brief else 30))
     rows = overview.memory_and_calls(finding, folder)
-    rows.append(overview.Row("Lines", listed(overview.other_lines(finding), limit=2 * limit)))
-    rows.append(overview.Row("Tests", listed(overview.finding_tests(finding), limit=limit)))
-    rows.append(overview.Row("Reproduce", finding.repro))
-    rows.append(overview.Row("Logs", "" if finding.repro else listed(finding.logs)))
+    if brief:  # its bug's line names any other owner, and exploring's cases are its calls
+        rows = [row for row in rows if row.name != "Owner"]
+    else:
+        rows.append(Row("Lines", listed(overview.other_lines(finding), limit=20)))
+    if not (brief and finding.calls):
+        rows.append(Row("Tests", listed(overview.finding_tests(finding), limit=2 if brief else 10)))
+    rows.append(Row("Reproduce", finding.repro))
+    rows.append(Row("Logs", "" if finding.repro else listed(finding.logs)))
     yield from (((f"{row.name}: ", "dim"), (row.remark, "")) for row in rows if row.remark)
 
 
-def _stack_lines(stack: StackTrace, brief: bool) -> Iterator[Line]:
-    if stack.title:
-        yield ((stack.title, ""),)
-    if missing := overview.missing_stack(stack):
-        yield ((f"  {missing}", "dim"),)
-    excerpts = {excerpt.frame: excerpt.lines for excerpt in stack.source}
-    left = (6 if brief else 24) + (stack.telling or 0)
+def _own_frame_lines(stack: StackTrace) -> Iterator[Line]:
+    """The frame to look at, and the Python that led to it."""
+    if stack.frames:
+        index = stack.own_index
+        callee = f"  (in {stack.frames[index - 1].label})" * (
+            index > 0 and not stack.is_interpreters
+        )
+        yield (*_frame_line(stack, index), (clipped(callee, 100), "dim"))
+        yield from _excerpt_lines(stack, index, brief=True)
+    if rows := overview.python_rows(stack, 1)[: 1 + bool(stack.call)]:
+        yield (f"  {' '.join(row.name for row in rows)}", ""), (f"  {rows[-1].remark}", "cyan")
+
+
+def _stack_lines(stack: StackTrace) -> Iterator[Line]:
+    left = 24 + (stack.telling or 0)
     for fold in overview.folds(stack):
         if fold.folded:
             yield ((f"  ... {fold.caption}", "dim"),)
             continue
-        for index, frame in enumerate(fold.frames, start=fold.start):
-            if (left := left - 1) < 0:
-                yield ((f"  ... {counted(len(stack.frames) - index, 'more frame')}", "dim"),)
-                return
-            name = clipped(frame.label, _LINE_CHARACTERS), "bold" * (index == stack.telling)
-            yield (f"  #{index} ", "dim"), name, (f"  {frame.where}", "cyan")
-            yield from _source_lines(excerpts.get(index, {}), frame.line, brief)
+        shown = range(fold.start, fold.start + min(len(fold.frames), left))
+        for index in shown:
+            yield _frame_line(stack, index)
+            yield from _excerpt_lines(stack, index, brief=False)
+        if (left := left - len(fold.frames)) < 0:
+            yield ((f"  ... {counted(len(stack.frames) - shown.stop, 'more frame')}", "dim"),)
+            break
+    for row in overview.python_rows(stack, 12):
+        yield (f"  {row.name}", ""), (f"  {row.remark}".rstrip(), "cyan")
+
+
+def _frame_line(stack: StackTrace, index: int) -> Line:
+    frame = stack.frames[index]
+    name = clipped(frame.label, _LINE_CHARACTERS), "bold" * (index == stack.telling)
+    return (f"  #{index} ", "dim"), name, (f"  {frame.where}", "cyan")
+
+
+def _excerpt_lines(stack: StackTrace, index: int, *, brief: bool) -> Iterator[Line]:
+    lines = next((excerpt.lines for excerpt in stack.source if excerpt.frame == index), {})
+    return _source_lines(lines, stack.frames[index].line, brief)
 
 
 def _source_lines(lines: Mapping[int, str], here: int, brief: bool) -> Iterator[Line]:

@@ -1,13 +1,13 @@
 """The examples of docs/fixing.md. The toolkit has no web address, so reports carry them along."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from ci_toolkit import shipped
 from ci_toolkit.findings.model import Bug
 from ci_toolkit.report.document import HTML_FILE
+from ci_toolkit.wording import listed
 
 PAGE = shipped.DOCS / "fixing.md"
 
@@ -24,7 +24,7 @@ class Example:
 
 
 @cache
-def _examples() -> dict[str | None, Example]:
+def _examples() -> dict[str, Example]:
     _, *parts = re.split(r"^## (.+)\n", PAGE.read_text("utf-8"), flags=re.MULTILINE)
     examples = (
         Example(title.lower().replace(" ", "-"), title, text.strip())
@@ -33,16 +33,14 @@ def _examples() -> dict[str | None, Example]:
     return {example.anchor: example for example in examples}
 
 
-def example_for(bug: Bug) -> Example | None:
-    return _examples().get(bug.remedy)
-
-
-def examples_for(bugs: Iterable[Bug]) -> list[Example]:
-    return list(dict.fromkeys(filter(None, map(example_for, bugs))))
+def examples_for(*bugs: Bug) -> list[Example]:
+    # A report of an earlier release has only the one.
+    remedies = dict.fromkeys(one for bug in bugs for one in bug.remedies or [bug.remedy] if one)
+    return [_examples()[one] for one in remedies]
 
 
 def advice_with_address(bug: Bug) -> str:
     """For outputs that hold only text."""
-    if example := example_for(bug):
-        return f"{bug.advice} See {example.address} of ci-toolkit, which {HTML_FILE} includes."
+    if addresses := listed([example.address for example in examples_for(bug)]):
+        return f"{bug.advice} See {addresses} of ci-toolkit, which {HTML_FILE} includes."
     return bug.advice

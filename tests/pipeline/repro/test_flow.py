@@ -1,6 +1,7 @@
 """A report made with one checkout and cache, and reproduced with others."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -90,6 +91,20 @@ def test_with_an_empty_cache_a_race_shows_and_is_gone_after_the_fix(
     after = cold_toolkit(*words, "--repeat=2", cwd=zoo, expect=0)
     assert "did not reproduce in 2 runs" in after.stdout
     assert "the source of zoo: changed" in after.stdout
+
+
+def test_a_debugger_stops_on_the_finding_and_not_on_another(artifact, toolkit, tmp_path):
+    """Its test has raced in `known_noise` before, which nothing suppresses here."""
+    archive, ids = artifact
+    zoo, words = checkout(tmp_path / "zoo"), ("repro", archive, ids["bump"], "--debug", "--yes")
+    session = toolkit(*words, cwd=zoo, input="echo asked\\n\nbt 1\npy-bt\n", expect=1).stdout
+    greeting, _, answers = session.partition("asked")
+    assert "counter++" in greeting
+    assert re.search(r"#0 .*bump .*\s+at zoo\.c:\d+", answers)
+    assert re.search(r'File ".*\.py", line \d+ in ', answers)
+
+    (zoo / "zoo.c").write_text((zoo / "zoo.c").read_text().replace(RACY, FIXED))
+    assert "did not show" in toolkit(*words, "--repeat=1", cwd=zoo, expect=0).stderr
 
 
 def test_it_repeats_and_replays_until_all_have_shown(artifact, toolkit, tmp_path):

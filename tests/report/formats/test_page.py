@@ -2,13 +2,10 @@
 
 import json
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from ci_toolkit.report.formats.outputs import write_outputs
-from ci_toolkit.report.merge import build_report
 from tests.report.folders import log, write_hostile_run, write_run
 from tests.run.runs import Zoo
 from tests.sanitizer.runtimes import DATA
@@ -16,41 +13,6 @@ from tests.sanitizer.runtimes import DATA
 pytestmark = pytest.mark.e2e
 
 CRASH = "tests/test_faults.py::test_segfault"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        found = filter(None, map(shutil.which, ("google-chrome", "chromium")))
-        program = next((path for path in found if not path.startswith("/snap/")), None)
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def tab(browser):
-    """What it opens may neither fail nor ask for anything but itself."""
-    context = browser.new_context(
-        offline=True,
-        viewport={"width": 1280, "height": 800},
-        permissions=["clipboard-read", "clipboard-write"],
-    )
-    page, complaints = context.new_page(), []
-    page.on("pageerror", complaints.append)
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("request", lambda sent: sent.is_navigation_request() or complaints.append(sent.url))
-    yield page
-    context.close()
-    assert complaints == []
-
-
-@pytest.fixture
-def show(tab):
-    def open_page(run):
-        write_outputs(build_report([run]), run)
-        tab.goto((run / "report.html").as_uri(), timeout=300_000)
-        return tab
-
-    return open_page
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +54,13 @@ def expect_findings(page, number):
         expect(count).to_have_text(str(items.count()))
 
 
-def test_the_two_stacks_are_side_by_side(page):
-    left, right = (one.bounding_box() for one in page.locator(".accesses > .stack:visible").all())
+def test_the_two_stacks_are_side_by_side(page, zoo):
+    finding = zoo.finding("peek")["id"]
+    page.goto(f"{page.url}#{finding}")
+    expect(element(page, finding).locator(".accesses")).to_be_visible()
+    left, right = (
+        one.bounding_box() for one in element(page, finding).locator(".accesses > *").all()
+    )
     assert left["y"] == right["y"]
     assert left["x"] + left["width"] <= right["x"]
 
@@ -266,3 +233,8 @@ def test_a_thousand_findings_and_a_hundred_thousand_tests_can_be_searched(show, 
     page.fill("#search", "test_777_")
     expect(page.locator("#findings-shown")).to_have_text("1 of 1,000 findings")
     expect(page.locator("#tests-shown")).to_have_text("1 of 100,000 tests")
+    page.click("#clear")
+    page.click("#more-tests")
+    expect(page.locator("#test-rows tr")).to_have_count(400)
+    page.goto(f"{page.url}test:tests/test_many.py::test_99999_")
+    expect(page.locator("tr.linked")).to_contain_text("tests/test_many.py::test_99999_")

@@ -3,7 +3,7 @@
 // The address holds the state: `#q=peek&kind=data+race` for filters, or `#ID` for a linked item.
 // items.html.jinja says what an item is.
 
-const PAGE_OF_TESTS = 200;
+const THEME_KEY = "ci-toolkit theme";
 const MATCHES_UNFOLDED = 20; // items; opening thousands would stall the typing
 const root = document.documentElement;
 const byId = (id) => document.getElementById(id);
@@ -36,9 +36,11 @@ function holds(item, word) {
   return item.text.includes(word);
 }
 
-/** An item shows if one in it does. What it says itself counts for all that are in it. */
+const isInside = (item, word) => item.children.some((child) => holds(child, word) || isInside(child, word));
+
+/** An item shows if one in it does. A word that it has, and none of those, counts for them all. */
 function filterItem(item, words, facets, inherited = {}) {
-  const missing = words.filter((word) => !holds(item, word));
+  const missing = words.filter((word) => !holds(item, word) || isInside(item, word));
   const values = { ...inherited, ...item.element.dataset };
   const shows = item.children.length
     ? item.children.filter((child) => filterItem(child, missing, facets, values)).length > 0
@@ -72,10 +74,11 @@ function showMatches(shown, words) {
   for (const item of shown) reveal(item.element);
   const matching = shown.filter((item) => words.some((word) => holds(item, word)));
   const marks = [];
-  for (const nodes of matching.slice(0, MATCHES_UNFOLDED).map(ownTexts)) {
+  for (const item of matching.slice(0, MATCHES_UNFOLDED)) {
+    const nodes = ownTexts(item);
     for (const word of words) {
       const ranges = nodes.flatMap((node) => occurrences(node, word));
-      if (ranges.length) reveal(ranges[0].startContainer);
+      if (ranges.length && !isInside(item, word)) reveal(ranges[0].startContainer);
       marks.push(...ranges);
     }
   }
@@ -101,14 +104,23 @@ function share(part, whole, noun) {
 
 // The table of all tests
 
-const tests = JSON.parse(byId("test-data").textContent).map(
-  ([id, outcome, label, seconds, message, findings]) => {
-    const time = `${seconds.toFixed(2)} s`;
+// html.py says what the rows hold. Those after the first page are read when they are first needed.
+function readTests(rows) {
+  let id = "";
+  return rows.map(([shared, rest, hundredths, outcome = "passed", message = "", findings = []]) => {
+    id = id.slice(0, shared) + rest;
+    const [label, time] = [firstTests.labels[outcome], `${(hundredths / 100).toFixed(2)} s`];
     const text = [id, label, message, ...findings, time].join(" ").toLowerCase();
     return { id, anchor: `test:${id}`, outcome, label, time, message, findings, text };
-  },
-);
+  });
+}
+
+const firstTests = JSON.parse(byId("first-tests").textContent);
+const firstPage = readTests(firstTests.rows);
+let everyTest;
+const allTests = () => (everyTest ??= firstPage.concat(readTests(JSON.parse(byId("other-tests").textContent))));
 let matchingTests = [];
+const matchingCount = () => (matchingTests === firstPage ? firstTests.total : matchingTests.length);
 
 function add(parent, tag, text = "", className = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
@@ -120,7 +132,7 @@ function addLink(parent, text, id) {
 
 function showMoreTests() {
   const body = byId("test-rows");
-  for (const test of matchingTests.slice(body.rows.length, body.rows.length + PAGE_OF_TESTS)) {
+  for (const test of matchingTests.slice(body.rows.length, body.rows.length + firstTests.page)) {
     const row = add(body, "tr");
     if (!byId(test.anchor)) row.id = test.anchor; // a test's card says more than its row
     addLink(add(row, "td"), test.id, test.anchor);
@@ -130,22 +142,30 @@ function showMoreTests() {
     for (const id of test.findings) addLink(result, id, id);
     add(row, "td", test.time, "seconds");
   }
-  byId("more-tests").hidden = body.rows.length >= matchingTests.length;
+  byId("more-tests").hidden = body.rows.length >= matchingCount();
 }
 
 function filterTests(words, linked) {
-  const found = tests.filter((test) => words.every((word) => test.text.includes(word)));
   const outcome = byId("outcome").value;
-  matchingTests = found.filter((test) => !outcome || test.outcome === outcome);
-  const place = matchingTests.findIndex((test) => test.anchor === linked);
-  if (place >= PAGE_OF_TESTS) matchingTests.unshift(...matchingTests.splice(place, 1));
+  let found = (matchingTests = firstPage);
+  if (words.length || outcome || linked.startsWith("test:")) {
+    found = allTests().filter((test) => words.every((word) => test.text.includes(word)));
+    matchingTests = found.filter((test) => !outcome || test.outcome === outcome);
+    const place = matchingTests.findIndex((test) => test.anchor === linked);
+    if (place >= firstTests.page) matchingTests.unshift(...matchingTests.splice(place, 1));
+  }
   byId("tests").hidden = !found.length;
-  byId("tests-shown").textContent = share(matchingTests.length, tests.length, "test");
+  byId("tests-shown").textContent = share(matchingCount(), firstTests.total, "test");
   byId("test-rows").replaceChildren();
   showMoreTests();
 }
 
 // State
+
+function tell(message) {
+  byId("nothing").hidden = !message;
+  byId("nothing").textContent = message || "";
+}
 
 function render(linked = "") {
   const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
@@ -162,16 +182,21 @@ function render(linked = "") {
   filterTests(words, linked);
 
   const nothing = isFiltered && !shown.length && (facets.length > 0 || !matchingTests.length);
-  byId("nothing").hidden = !nothing;
-  byId("nothing").textContent = facets.length ? "No finding matches." : "Nothing matches.";
+  tell(nothing && (facets.length ? "No finding matches." : "Nothing matches."));
   byId("clear").hidden = !controls.some((control) => control.value);
+}
+
+/** The bar is higher where it has to wrap. */
+function scrollUnderBar(element) {
+  root.style.setProperty("--bar-height", `${document.querySelector(".bar").offsetHeight + 8}px`);
+  element.scrollIntoView();
 }
 
 function showLinked(element) {
   unfold(element);
   if (element.matches("details")) element.open = true;
   element.classList.add("linked");
-  element.scrollIntoView();
+  scrollUnderBar(element);
   element.querySelector("summary, a")?.focus({ preventScroll: true });
 }
 
@@ -184,14 +209,19 @@ function readAddress() {
   }
   const linked = state.get("linked") ?? "";
   render(linked);
-  if (byId(linked)) showLinked(byId(linked));
+  const element = byId(linked) ?? byId(`bug:${linked}`);
+  if (element) showLinked(element);
+  else if (linked) {
+    tell(`This report has no ${linked}. The link may be from another report.`);
+    scrollTo(0, 0);
+  }
 }
 
 function changeFilters(event) {
   render();
   // The results begin under the bar, wherever the reader had scrolled to.
   const results = document.querySelector("main");
-  if (event.target.closest(".bar") && results.getBoundingClientRect().top < 0) results.scrollIntoView();
+  if (event.target.closest(".bar") && results.getBoundingClientRect().top < 0) scrollUnderBar(results);
   const set = controls.filter((control) => control.value).map(({ name, value }) => [name, value]);
   history.replaceState(null, "", `#${new URLSearchParams(set)}`);
 }
@@ -218,14 +248,27 @@ async function copy(button) {
 function switchTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME_KEY, root.dataset.theme));
 }
 
-for (const [outcome, label] of [...new Map(tests.map((test) => [test.outcome, test.label]))].sort()) {
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    // A sandboxed page has none, and keeps its theme until it is closed.
+  }
+}
+
+withStorage((storage) => storage[THEME_KEY] && (root.dataset.theme = storage[THEME_KEY]));
+for (const [outcome, label] of Object.entries(firstTests.labels)) {
   add(byId("outcome"), "option", label).value = outcome;
 }
 for (const control of controls) control.addEventListener("input", changeFilters);
 byId("clear").addEventListener("click", clearFilters);
-byId("more-tests").addEventListener("click", showMoreTests);
+byId("more-tests").addEventListener("click", () => {
+  if (matchingTests === firstPage) matchingTests = allTests();
+  showMoreTests();
+});
 byId("theme").addEventListener("click", switchTheme);
 addEventListener("hashchange", readAddress);
 addEventListener("click", ({ target }) => {
