@@ -111,7 +111,7 @@ def build_report(
     causes = by_cause(causes)
     verdict = _verdict(causes, findings, counting)
     if explored:
-        notes += exploring.notes(explored, runs[0].record.request)
+        notes[:0] = exploring.notes(explored, runs[0].record.request)  # a summary has few notes
     elif not any(run.record.request.explore for run in runs):
         notes += exploring.suggestion(ownership, verdict)
     return Document(

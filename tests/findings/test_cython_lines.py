@@ -58,7 +58,9 @@ def test_ordered_turns_are_clean(ran):
 
 
 def test_every_output_points_at_the_pyx(ran):
-    _, printed, out = ran
+    toolkit, _, out = ran
+    (bug,) = (one.id for one in read_document(out).bugs if "sales" in one.title)
+    printed = toolkit("show", out, bug, expect=0).stdout
     file, line = RACES["shop.till.do_sale"]
     for text in (printed, *((out / name).read_text() for name in ("report.html", "summary.md"))):
         assert re.search(rf"shop\.till\.do_sale(</b> <span>|  ){file}:{line}\b", text)
