@@ -41,7 +41,7 @@ _WORDS: dict[Remedy, str] = {
         "The C library keeps the state of {libc} in a global. Call {libc}_r, with state of your "
         "own."
     ),
-    "ready-at-import": "Call PyType_Ready on it when its module is imported.",
+    "ready-at-import": "Call PyType_Ready on every static type when its module is imported.",
     "locked-container": "Hold a critical section on the container while you walk it.",
     "strong-reference": "Take strong references to a container's items in place of borrowed ones.",
     "bounds": (
@@ -106,7 +106,7 @@ def _of_interleaving(finding: Finding) -> Remedy:
         return "walk-a-copy"
     # Calls that only read can have changed nothing but a cache.
     is_cache = (
-        finding.in_python and finding.exposure == "any-caller" and "lock" not in finding.reason
+        finding.in_python and finding.exposure == "any-caller" and " lock" not in finding.reason
     )
     return "publish-last" if is_cache else "one-lock"
 
@@ -115,11 +115,15 @@ def _on_object(finding: Finding) -> Remedy:
     accesses = finding.accesses
     if any(map(_is_member, accesses)):
         return "getter"
-    types = {stack.call.rpartition(".")[0] for stack in accesses if stack.call}
-    walking = [stack for stack in accesses if (stack.call or "").endswith(".__next__")]
-    if len(types) > 1 and any(not _ON_TWO.search(stack.lock) for stack in walking):
+    # Even if it has raced only with itself so far, a lock on the iterator alone would not do.
+    is_walking = any(map(_is_next, (*finding.calls, *(stack.call for stack in accesses))))
+    if is_walking and not any(_ON_TWO.search(stack.lock) for stack in accesses):
         return "iterator-and-owner"
     return "critical-section"
+
+
+def _is_next(call: str | None) -> bool:
+    return call is not None and call.endswith(".__next__")
 
 
 def _on_shared_state(finding: Finding, face: Face) -> Remedy:
@@ -142,6 +146,10 @@ def _words(remedy: Remedy, findings: Sequence[Finding], faces: Mapping[str, Face
         libc=_hidden_state(first),
         tool=_tool(first, faces[first.id]) if first.id in faces else "",
     )
+    if remedy == "iterator-and-owner":
+        others = (one for one in accesses if one.call and not _is_next(one.call) and not one.lock)
+        names = quoted(dict.fromkeys(map(_name, others)), _MOST_NAMED)
+        return words + f" That object's lock is also missing in {names}." * bool(names)
     if remedy not in ("critical-section", "mutex") or not any(one.lock for one in accesses):
         return words
     holding = quoted(dict.fromkeys(_name(stack) for stack in accesses if stack.lock), 2)

@@ -72,6 +72,20 @@ def test_where_a_lock_is_held_the_advice_names_what_lacks_it(
     assert words in bug.advice
 
 
+@pytest.mark.parametrize(
+    ("lock", "remedy"),
+    [
+        (SECTION, "iterator-and-owner"),
+        ("Py_BEGIN_CRITICAL_SECTION2(self, self->pen);", "critical-section"),
+    ],
+)
+def test_an_iterator_is_not_told_to_do_what_it_does(tmp_path, lock, remedy):
+    text = race("shop@step", "shop@wipe", IN_A_PEN).replace("p /src/shop.c:1", "p /src/shop.c:2")
+    log = pair_log(tmp_path, text, calls=["shop.Strokes.__next__", "shop.Pen.wipe"])
+    source = events.SourceLines(files={}, locks={"/src/shop.c": {2: lock}})
+    assert bug_of(tmp_path, log, source).remedies == (remedy,)
+
+
 def test_a_bug_that_takes_two_fixes_gets_both_at_once(tmp_path):
     logs = [
         pair_log(tmp_path, race(other, "shop@draw", IN_A_PEN), shared=["shop.Pen"])

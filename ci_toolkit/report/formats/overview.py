@@ -291,6 +291,7 @@ def _explored_sections(document: Document) -> Iterator[Section]:
             for one in explored.faults
         ],
         "These are no races, and do not fail the run. Their arguments may have been guessed.",
+        listed([*dict.fromkeys(" then ".join(one.calls) for one in explored.faults)]),
     )
 
 
