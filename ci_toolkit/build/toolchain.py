@@ -15,6 +15,7 @@ from ci_toolkit.shipped import NATIVE
 # What we add to every compiler, and so to every key.
 SHIM_BODY = Path(__file__).with_name("compiling") / "compiler_shim.sh"
 NOOP_RUNTIME = NATIVE / "interpreter" / "noop_runtime.c"
+COUNTERS = NATIVE / "project" / "ci_toolkit_counters.c"
 READERS_HEADER = NATIVE / "interpreter" / "readers.h"
 
 # In the order of preference: the version that is tested, then its neighbours.

@@ -115,11 +115,13 @@ class Journal:
     def _noting(self, step: "Callable[[Any, Any], Any]", on_success: str) -> "Callable[..., Any]":
         def noted_step(loader: "Any", argument: "Any") -> "Any":
             mark = NOT_IMPORTED
+            self._native.count_imports(1)
             try:
                 result = step(loader, argument)
                 mark = on_success
                 return result
             finally:
+                self._native.count_imports(-1)
                 self._native.hook_library(os.fsencode(loader.path))
                 if mark and "/lib-dynload/" not in (path := os.fspath(loader.path)):
                     self.note(mark.encode() + _absolute(os.fsencode(path)))

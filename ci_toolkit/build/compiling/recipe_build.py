@@ -12,7 +12,7 @@ from ci_toolkit.build.compiling.files_read import files_read
 from ci_toolkit.build.compiling.logs import StepFailed
 from ci_toolkit.build.compiling.scripts import keep_suppressions, recipe_variables
 from ci_toolkit.build.compiling.trace import Trace
-from ci_toolkit.build.compiling.unchecked_code import UncheckedCode
+from ci_toolkit.build.compiling.unchecked_code import COUNTERS_OBJECT, UncheckedCode
 from ci_toolkit.build.compiling.workdir import TRACE_FOLDER, source_tree
 from ci_toolkit.build.elf import NativeFile, shared_libraries
 from ci_toolkit.build.layout import keep_sources
@@ -22,6 +22,7 @@ from ci_toolkit.build.recovery.attempts import Attempt
 from ci_toolkit.build.recovery.diagnosis import Diagnosis, diagnose
 from ci_toolkit.build.recovery.failures import Failure, failure_key
 from ci_toolkit.build.steps import Step
+from ci_toolkit.build.toolchain import COUNTERS
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.trees import fresh_folder, link_tree, walk
 from ci_toolkit.conventions import BUILD_FOLDER, SOURCE_ROOT
@@ -117,9 +118,18 @@ class RecipeBuild(ABC):
         for step in steps:
             link_tree(self._built[step.key].tree, self._prefix)
 
+    def _counting_flags(self) -> list[str]:
+        """For any recipe, since what one run needs as a dependency is another's target."""
+        counters = self._work / "bin" / COUNTERS_OBJECT
+        counters.parent.mkdir(parents=True, exist_ok=True)
+        command = [self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters]
+        self._log.run(command, env={}, cwd=self._work, doing="preparing the compiler")
+        flags = ["-fsanitize-coverage=bb,no-prune,trace-pc-guard,pc-table"]
+        return [*flags, "-Xlinker", str(counters)]
+
     def _variables(self, renamed: Mapping[Path, str], own: Mapping[str, str]) -> dict[str, str]:
         step, prefix = self._step, self._prefix
-        cflags = [*step.recipe.build.cflags, *self._attempt.cflags]
+        cflags = [*step.recipe.build.cflags, *self._attempt.cflags, *self._counting_flags()]
         found = {}
         if step.libraries:
             # Tests find them through the interpreter's RPATH, wherever a module has been copied

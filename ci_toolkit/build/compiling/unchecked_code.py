@@ -9,9 +9,11 @@ from ci_toolkit.build.compiling.trace import Link, Trace
 from ci_toolkit.build.outcome import BlindObject
 from ci_toolkit.build.suffixes import ASSEMBLY, COMPILED
 
-# What every compiler links in. Like the C library, it is not the project's code.
+COUNTERS_OBJECT = "ci_toolkit_counters.o"
+# What every compiler links in, and what we do. Like the C library, it is not the project's code.
 _TOOLCHAIN = re.compile(
     r"(?:^|/)(?:\w?crt(?:\d|i|n|stuff|begin\w?|end\w?|fastmath)\.[co]$|<internal>"
+    r"|ci_toolkit_counters\.[co]$"
     r"|lib(?:gcc\w*|c_nonshared|stdc\+\+\w*|supc\+\+|c\+\+\w*|clang_rt\.[\w.-]+)\.a\()"
 )
 # The same in a symbol table, which names no archive.

@@ -6,7 +6,7 @@ from os import environ
 
 from ci_toolkit.build.steps import BUILD_LOGIC, Step
 from ci_toolkit.build.system import installed_versions
-from ci_toolkit.build.toolchain import NOOP_RUNTIME, READERS_HEADER, SHIM_BODY, Toolchain
+from ci_toolkit.build.toolchain import COUNTERS, NOOP_RUNTIME, READERS_HEADER, SHIM_BODY, Toolchain
 from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
 from ci_toolkit.recipe.schema import Recipe
 from ci_toolkit.recipe.templates import SANITIZER
@@ -17,6 +17,7 @@ from ci_toolkit.sources.requirements import Pinned
 # Raise this when builds come to record more of what they read. An entry with the shorter list
 # may be stale with nothing to show it. The interpreter keeps no such list.
 _TRACING = "2"
+_COUNTING = (COUNTERS, COUNTERS.with_name("counters.h"))
 
 
 def toolchain_inputs(toolchain: Toolchain | None) -> KeyInputs:
@@ -63,6 +64,7 @@ def recipe_inputs(recipe: Recipe, needs: Sequence[Step]) -> KeyInputs:
         "exported python": "yes" if build.exported_python else "",
         "source suppressions": shlex.join(recipe.source_suppressions),
         "tracing": _TRACING if needs else "",
+        "counters": digest_of(list(map(file_digest, _COUNTING))) if needs else "",
     }
     return {
         **{name: value for name, value in fields.items() if value},

@@ -89,6 +89,12 @@ static int open_code(struct dl_phdr_info *program, size_t size __attribute__((un
     return 1; /* the program is listed first */
 }
 
+/* For a process that forks often: each fork would copy the pages of all calls to put them back. */
+void ci_toolkit_stop_inlining(void) {
+    code_end = NULL;
+    put_calls_back();
+}
+
 void ci_toolkit_start_inlining(void) { dl_iterate_phdr(open_code, NULL); }
 
 #endif

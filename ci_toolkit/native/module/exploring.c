@@ -1,16 +1,16 @@
 /* The calls that exploring needs and Python does not offer. */
 #include <Python.h>
-#include <dlfcn.h>
-#include <stdatomic.h>
+#include <signal.h>
 #include <stdbool.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void __sanitizer_set_report_fd(void *descriptor) __attribute__((weak));
 void __sanitizer_symbolize_pc(void *address, const char *format, char *text, size_t size)
     __attribute__((weak));
 
-void AnnotateBenignRaceSized(const char *file, int line, void *address, size_t size,
-                             const char *why) __attribute__((weak));
+void ci_toolkit_stop_inlining(void) __attribute__((weak));
+void ci_toolkit_leave_parents_stacks(void); /* python_stacks.c */
 
 /* Two threads that take turns to call this must give a report. */
 static PyObject *ci_toolkit_planted_turn(PyObject *Py_UNUSED(module),
@@ -36,49 +36,76 @@ static PyObject *start_symbolizer(PyObject *Py_UNUSED(module), PyObject *Py_UNUS
     Py_RETURN_NONE;
 }
 
-/* For a process with one thread. The handlers of os.fork() would take the symbolizer away. */
+/* frames_at(address): the function, file and line of a return address, each with a zero byte. */
+static PyObject *frames_at(PyObject *Py_UNUSED(module), PyObject *address) {
+    char text[8192] = {0};
+    if (__sanitizer_symbolize_pc)
+        __sanitizer_symbolize_pc(PyLong_AsVoidPtr(address), "%f\t%s\t%l", text, sizeof text - 2);
+    size_t size = 0;
+    while (text[size]) size += strlen(text + size) + 1;
+    return PyUnicode_DecodeFSDefaultAndSize(text, size);
+}
+
+/* Behind the back of the runtime, which goes blind in a fork if it knows of other threads, and of
+ * the handlers of os.fork(), which would take the symbolizer away. All other threads must be idle.
+ */
 static PyObject *bare_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    pid_t pid = fork();
+    long pid = syscall(SYS_clone, SIGCHLD, 0L, 0L, 0L, 0L);
+    if (!pid) ci_toolkit_leave_parents_stacks();
     return pid < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(pid);
 }
 
-/* Lets two threads that have just met leave within a microsecond, if each has a core. */
-static PyObject *line_up(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    static atomic_long arrived;
-    long both = (atomic_fetch_add_explicit(&arrived, 1, memory_order_relaxed) | 1) + 1;
-    for (int spin = 0; spin < 20000; spin++)
-        if (atomic_load_explicit(&arrived, memory_order_relaxed) >= both) break;
+static PyObject *stop_inlining(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    if (ci_toolkit_stop_inlining) ci_toolkit_stop_inlining();
     Py_RETURN_NONE;
 }
 
-/* mute_if_lasting(address, size, modules): no more reports on a global, or on a module's state.
- * Any other memory may serve a new object later. */
-static PyObject *mute_if_lasting(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    unsigned long address, size;
-    PyObject *modules;
-    if (!PyArg_ParseTuple(arguments, "kkO!", &address, &size, &PyTuple_Type, &modules)) return NULL;
-    bool is_lasting = dladdr((void *)address, &(Dl_info){0});
-    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(modules) && !is_lasting; at++) {
-        PyObject *one = PyTuple_GET_ITEM(modules, at);
-        PyModuleDef *definition = PyModule_Check(one) ? PyModule_GetDef(one) : NULL;
-        if (definition && definition->m_size > 0)
-            is_lasting = address - (uintptr_t)PyModule_GetState(one) < (size_t)definition->m_size;
+/* The first address of the buffer that an object exports, and the one behind its last. */
+static PyObject *buffer_extent(PyObject *Py_UNUSED(module), PyObject *object) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_STRIDES)) return NULL;
+    char *start = view.buf, *end = start + (view.strides ? view.itemsize : view.len);
+    for (int axis = 0; view.strides && view.len && axis < view.ndim; axis++) {
+        Py_ssize_t reach = view.strides[axis] * (view.shape[axis] - 1);
+        *(reach < 0 ? &start : &end) += reach;
     }
-    if (is_lasting && AnnotateBenignRaceSized)
-        AnnotateBenignRaceSized(__FILE__, __LINE__, (void *)address, size, "reported");
-    Py_RETURN_NONE;
+    PyBuffer_Release(&view);
+    return Py_BuildValue("kk", start, end);
 }
 
-/* From confinement.c. */
-PyObject *ci_toolkit_confine(PyObject *module, PyObject *folder);
+/* Every thread draws the same bytes, so that a test takes one path each time that it is replayed.
+ */
+static PyObject *steady_bytes(PyObject *Py_UNUSED(module), PyObject *count) {
+    static _Thread_local uint64_t state;
+    Py_ssize_t size = PyNumber_AsSsize_t(count, PyExc_OverflowError);
+    if (size < 0) return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "negative size");
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, size);
+    for (Py_ssize_t at = 0; bytes && at < size; at++) {
+        state = state * 6364136223846793005 + 1442695040888963407;
+        PyBytes_AS_STRING(bytes)[at] = state >> 56;
+    }
+    return bytes;
+}
+
+/* make_steady(os.urandom, is_steady): in place, since modules have imported it by name. */
+static PyObject *make_steady(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    static PyMethodDef steady = {"urandom", steady_bytes, METH_O, NULL}, *original;
+    PyCFunctionObject *function;
+    int is_steady;
+    if (!PyArg_ParseTuple(arguments, "O!p", &PyCFunction_Type, &function, &is_steady)) return NULL;
+    original = original ?: function->m_ml;
+    if (original->ml_flags == METH_O) function->m_ml = is_steady ? &steady : original;
+    Py_RETURN_NONE;
+}
 
 PyMethodDef ci_toolkit_exploring[] = {
     {"planted_turn", ci_toolkit_planted_turn, METH_NOARGS, NULL},
     {"report_into", report_into, METH_O, NULL},
     {"start_symbolizer", start_symbolizer, METH_NOARGS, NULL},
+    {"frames_at", frames_at, METH_O, NULL},
     {"fork", bare_fork, METH_NOARGS, NULL},
-    {"line_up", line_up, METH_NOARGS, NULL},
-    {"mute_if_lasting", mute_if_lasting, METH_VARARGS, NULL},
-    {"confine", ci_toolkit_confine, METH_O, NULL},
+    {"stop_inlining", stop_inlining, METH_NOARGS, NULL},
+    {"buffer_extent", buffer_extent, METH_O, NULL},
+    {"make_steady", make_steady, METH_VARARGS, NULL},
     {0},
 };

@@ -145,13 +145,14 @@ static PyMethodDef methods[] = {
 };
 
 extern PyMethodDef ci_toolkit_call_hooks[], ci_toolkit_exploring[], ci_toolkit_holders[],
-    ci_toolkit_learning[], ci_toolkit_native_calls[], ci_toolkit_overflow[], ci_toolkit_pacing[],
-    ci_toolkit_python_stacks[], ci_toolkit_stubs[];
+    ci_toolkit_lines[], ci_toolkit_native_calls[], ci_toolkit_overflow[], ci_toolkit_pacing[],
+    ci_toolkit_python_stacks[], ci_toolkit_stop_points[], ci_toolkit_stubs[];
 
 static int add_functions(PyObject *module) {
-    PyMethodDef *tables[] = {ci_toolkit_call_hooks, ci_toolkit_exploring,     ci_toolkit_holders,
-                             ci_toolkit_learning,   ci_toolkit_native_calls,  ci_toolkit_overflow,
-                             ci_toolkit_pacing,     ci_toolkit_python_stacks, ci_toolkit_stubs};
+    PyMethodDef *tables[] = {
+        ci_toolkit_call_hooks,   ci_toolkit_exploring, ci_toolkit_holders, ci_toolkit_lines,
+        ci_toolkit_native_calls, ci_toolkit_overflow,  ci_toolkit_pacing,  ci_toolkit_python_stacks,
+        ci_toolkit_stop_points,  ci_toolkit_stubs};
     for (size_t at = 0; at < Py_ARRAY_LENGTH(tables); at++)
         if (PyModule_AddFunctions(module, tables[at])) return -1;
     return 0;

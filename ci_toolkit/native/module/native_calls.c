@@ -20,8 +20,8 @@ static PER_THREAD uintptr_t announced_code;
 
 /* The last call stands for all earlier ones, since those were ordered before it. */
 static void note_call(struct operation *operation) {
-    if (operation->is_concurrent) return;
     if (!operation->is_reached) operation->is_reached = true, has_reached_more = true;
+    if (operation->is_concurrent) return;
     if (is_unordered(atomic_exchange(&operation->last_call, this_moment())))
         operation->is_concurrent = true, has_news = true;
 }
@@ -100,6 +100,12 @@ static PyObject *take_reached(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(i
     return take(&has_reached_more, false);
 }
 
+static PyObject *forget_reached(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    for (int number = 0; number < operation_count; number++)
+        if (operations[number].is_reached) operations[number].is_reached = false;
+    Py_RETURN_NONE;
+}
+
 /* In a process with one thread. Whether this runtime lets us tell ordered calls from others. */
 static PyObject *can_tell_order(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     return PyBool_FromLong(find_clock());
@@ -112,6 +118,7 @@ PyMethodDef ci_toolkit_native_calls[] = {
     {"follow", follow, METH_VARARGS, NULL},
     {"take_concurrent", take_concurrent, METH_NOARGS, NULL},
     {"take_reached", take_reached, METH_NOARGS, NULL},
+    {"forget_reached", forget_reached, METH_NOARGS, NULL},
     {"can_tell_order", can_tell_order, METH_NOARGS, NULL},
     {0},
 };

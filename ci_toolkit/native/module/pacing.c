@@ -27,6 +27,30 @@ static PyObject *meet(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+void __tsan_acquire(void *address) __attribute__((weak));
+void __tsan_release(void *address) __attribute__((weak));
+
+/* pass_turn(counter, next, own, orders): gives the turn to `next` unless that is negative, and
+ * then waits for its `own` likewise. Only if it `orders` does the sanitizer learn of that. */
+static PyObject *pass_turn(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *counter;
+    int next, own, orders;
+    if (!PyArg_ParseTuple(arguments, "Siip", &counter, &next, &own, &orders)) return NULL;
+    atomic_int *turn = (atomic_int *)PyBytes_AS_STRING(counter);
+    Py_BEGIN_ALLOW_THREADS
+    if (next >= 0) {
+        if (orders) __tsan_release(turn);
+        atomic_store_explicit(turn, next << 1 | orders, RELAXED);
+        syscall(SYS_futex, turn, FUTEX_WAKE_PRIVATE, INT_MAX);
+    }
+    int seen = 0;
+    while (own >= 0 && (seen = atomic_load_explicit(turn, RELAXED)) >> 1 != own)
+        syscall(SYS_futex, turn, FUTEX_WAIT_PRIVATE, seen, NULL);
+    if (seen & 1) __tsan_acquire(turn);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
 /* Bytes, because reading a mutable buffer would take its lock. */
 static PyObject *new_counter(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     static const int zero;
@@ -101,6 +125,7 @@ static PyObject *allow_lingering(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 
 PyMethodDef ci_toolkit_pacing[] = {
     {"meet", meet, METH_VARARGS, NULL},
+    {"pass_turn", pass_turn, METH_VARARGS, NULL},
     {"new_counter", new_counter, METH_NOARGS, NULL},
     {"linger", linger, METH_NOARGS, NULL},
     {"allow_lingering", allow_lingering, METH_NOARGS, NULL},

@@ -63,14 +63,14 @@ static struct table *open_table(void) {
     return table = mapped;
 }
 
-static void leave_parents_table(void) {
+void ci_toolkit_leave_parents_stacks(void) {
     if (table && table != NO_TABLE) syscall(SYS_munmap, table, FILE_BYTES);
     table = NULL;
     atomic_flag_clear(&is_opening);
 }
 
 void store_stacks_at(const char *prefix) {
-    if (!prefix_length) pthread_atfork(NULL, NULL, leave_parents_table);
+    if (!prefix_length) pthread_atfork(NULL, NULL, ci_toolkit_leave_parents_stacks);
     prefix_length = Py_MIN(strlen(prefix), PATH_MAX);
     strncpy(path, prefix, sizeof path);
 }

@@ -76,4 +76,34 @@ bool is_unordered(uint64_t moment) {
            && STATE(uint16_t, clock_offset + 2 * (moment >> 16 & 0xff)) < (moment & EPOCH_MASK);
 }
 
+/* A lock in native code orders the lines that it guards, and they still ran concurrently if the two
+ * calls did. So a visit to a line goes by what the thread knew when Python called native code. A
+ * thread that Python did not call may be ordered by that very call, as by being joined. */
+#define OUTSIDE_A_CALL (1 << 24)
+static uint64_t clocks_at_entry[256][512 / sizeof(uint64_t)];
+static PER_THREAD uint64_t entry;
+static PER_THREAD const uintptr_t *calls_at_entry;
+
+void note_entry(void) {
+    if (!generation_offset) return;
+    entry = this_moment(), calls_at_entry = end_of_calls();
+    volatile uint64_t *now = &STATE(uint64_t, clock_offset), *kept = clocks_at_entry[SLOT];
+    for (size_t at = 0; at < Py_ARRAY_LENGTH(*clocks_at_entry); at++) kept[at] = now[at];
+}
+
+void note_exit(const uintptr_t *end) {
+    if (end <= calls_at_entry) calls_at_entry = NULL;
+}
+
+uint64_t moment_of_visit(void) { return this_moment() | (calls_at_entry ? 0 : OUTSIDE_A_CALL); }
+
+bool visit_is_unordered(uint64_t moment) {
+    uint8_t its = moment >> 16, own = entry >> 16;
+    if (!generation_offset || !moment) return false;
+    if (!calls_at_entry || moment & OUTSIDE_A_CALL || moment >> 32 != entry >> 32)
+        return is_unordered(moment);
+    return its != own && its != SLOT
+           && ((volatile uint16_t *)clocks_at_entry[own])[its] < (moment & EPOCH_MASK);
+}
+
 END_UNSEEN

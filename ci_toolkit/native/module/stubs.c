@@ -8,20 +8,17 @@
 
 #define MOST_HOOKS 4096
 
-struct hook hooks[MOST_HOOKS];
-int hook_count;
+static struct hook hooks[MOST_HOOKS];
+static int hook_count;
+#define AT(field) ((int)offsetof(PyHeapTypeObject, field))
 static PyObject *watched;
 static bool was_exported;
 
 __attribute__((noinline)) static word dispatch(word a, word b, word c, word d, word e,
                                                word number) {
     struct hook *hook = &hooks[number];
-    word result;
     if (hook->operation) hook->announce(hook->operation, hook->original);
-    if (hook->layout == BUFFER)
-        was_exported |= (PyObject *)a == watched;
-    else if (hook->token && hook->take_call(hook, (word[]){a, b, c, d, e}, &result))
-        return result;
+    if (hook->slot == AT(as_buffer.bf_getbuffer)) was_exported |= (PyObject *)a == watched;
     __attribute__((musttail)) return hook->original(a, b, c, d, e, 0);
 }
 
@@ -59,7 +56,6 @@ static void *stub_for(void *function, struct hook hook) {
         if (hooks[number].original == function && hooks[number].slot == hook.slot)
             known = &hooks[number];
     if (known) {
-        if (!known->token) known->take_call = hook.take_call, known->token = hook.token;
         if (!known->operation) known->announce = hook.announce, known->operation = hook.operation;
         return stubs[known - hooks];
     }
@@ -75,8 +71,6 @@ static void *copy_of(const void *table, size_t size) {
     if (!copy) Py_FatalError("out of memory");
     return memcpy(copy, table, size);
 }
-
-#define AT(field) ((int)offsetof(PyHeapTypeObject, field))
 
 static void **slot_in(PyTypeObject *type, int slot) {
     const struct {
@@ -99,57 +93,10 @@ static void **slot_in(PyTypeObject *type, int slot) {
     return (void **)((char *)type + slot);
 }
 
-static bool describe_slot(struct hook *hook) {
-    switch (hook->slot) {
-    case AT(ht_type.tp_hash):
-    case AT(as_mapping.mp_length):
-    case AT(as_sequence.sq_length):
-    case AT(as_number.nb_bool):
-        hook->gives_status = true; /* falls through */
-    case AT(ht_type.tp_repr):
-    case AT(ht_type.tp_str):
-    case AT(ht_type.tp_iter):
-    case AT(ht_type.tp_iternext):
-    case AT(as_number.nb_negative):
-    case AT(as_number.nb_positive):
-    case AT(as_number.nb_absolute):
-    case AT(as_number.nb_invert):
-    case AT(as_number.nb_int):
-    case AT(as_number.nb_float):
-    case AT(as_number.nb_index):
-    case AT(as_async.am_await):
-    case AT(as_async.am_aiter):
-    case AT(as_async.am_anext):
-        return hook->layout = OBJECTS_1, true;
-    case AT(as_sequence.sq_contains):
-        hook->gives_status = true; /* falls through */
-    case AT(ht_type.tp_getattro):
-    case AT(as_mapping.mp_subscript):
-    case AT(as_sequence.sq_concat):
-    case AT(as_sequence.sq_inplace_concat):
-        return hook->layout = OBJECTS_2, true;
-    case AT(ht_type.tp_setattro):
-    case AT(ht_type.tp_descr_set):
-    case AT(as_mapping.mp_ass_subscript):
-        return hook->gives_status = true, hook->layout = OBJECTS_3, true;
-    case AT(as_sequence.sq_item):
-    case AT(as_sequence.sq_repeat):
-    case AT(as_sequence.sq_inplace_repeat):
-        return hook->layout = INDEX, true;
-    case AT(as_sequence.sq_ass_item):
-        return hook->gives_status = true, hook->layout = INDEX_AND_OBJECT, true;
-    case AT(ht_type.tp_richcompare):
-        return hook->layout = COMPARISON, true;
-    case AT(ht_type.tp_init):
-        hook->gives_status = true; /* falls through */
-    case AT(ht_type.tp_call):
-    case AT(ht_type.tp_new):
-        return hook->layout = TUPLE_AND_DICT, true;
-    case AT(ht_type.tp_vectorcall):
-        return hook->layout = ARRAY_AND_NAMES, true;
-    }
-    hook->layout = OBJECTS_2; /* the other operators */
-    return hook->slot >= AT(as_number) && hook->slot < AT(as_mapping);
+/* The interpreter goes by which function these hold, or calls them for its own ends. */
+static bool can_hook(int slot) {
+    return slot != AT(ht_type.tp_descr_get) && slot != AT(ht_type.tp_finalize)
+           && slot < AT(as_buffer);
 }
 
 /* In the type and in all that inherit the function. */
@@ -165,12 +112,6 @@ static int hook_slot(PyTypeObject *type, void *function, struct hook hook) {
 }
 
 static void hook_method(PyMethodDef **method, struct hook hook) {
-    int flags = (*method)->ml_flags;
-    hook.layout = flags & METH_METHOD     ? CLASS_AND_ARRAY
-                  : flags & METH_FASTCALL ? (flags & METH_KEYWORDS ? ARRAY_AND_NAMES : ARRAY)
-                  : flags & METH_VARARGS  ? (flags & METH_KEYWORDS ? TUPLE_AND_DICT : TUPLE)
-                  : flags & METH_O        ? OBJECTS_2
-                                          : OBJECTS_1;
     *method = copy_of(*method, sizeof **method);
     (*method)->ml_meth = stub_for((*method)->ml_meth, hook);
 }
@@ -197,14 +138,13 @@ static int making_slot(PyTypeObject *type) {
     return is_own ? slot : 0;
 }
 
-/* Of a function, a descriptor, or a type for the making of its instances. A token is for both the
- * getter and the setter. Gives 0 if the member has no entry point, and -1 for an exception. */
+/* Of a function, a descriptor, or a type for the making of its instances. Gives 0 if the member has
+ * no entry point, and -1 for an exception. */
 int hook_member(PyObject *member, struct hook hook) {
     if (PyType_Check(member)) {
         PyTypeObject *type = (PyTypeObject *)member;
         hook.slot = making_slot(type);
-        if (hook.slot && describe_slot(&hook) && hook_slot(type, *slot_in(type, hook.slot), hook))
-            return -1;
+        if (hook.slot && hook_slot(type, *slot_in(type, hook.slot), hook)) return -1;
     } else if (PyCFunction_Check(member)) {
         hook_method(&((PyCFunctionObject *)member)->m_ml, hook);
     } else if (is_method(member)) {
@@ -212,18 +152,17 @@ int hook_member(PyObject *member, struct hook hook) {
     } else if (Py_IS_TYPE(member, &PyGetSetDescr_Type)) {
         PyGetSetDef **pair = &((PyGetSetDescrObject *)member)->d_getset;
         *pair = copy_of(*pair, sizeof **pair);
-        if (!hook.is_setter) (*pair)->get = stub_for((*pair)->get, hook);
-        if (!hook.is_setter && !hook.token) return 1;
-        hook.layout = OBJECTS_2, hook.gives_status = hook.is_setter = true;
-        (*pair)->set = stub_for((*pair)->set, hook);
+        if (hook.is_setter)
+            (*pair)->set = stub_for((*pair)->set, hook);
+        else
+            (*pair)->get = stub_for((*pair)->get, hook);
     } else if (Py_IS_TYPE(member, &PyWrapperDescr_Type)) {
         PyWrapperDescrObject *wrapper = (PyWrapperDescrObject *)member;
         hook.slot = wrapper->d_base->offset;
-        if (!describe_slot(&hook)) return 1;
+        if (!can_hook(hook.slot)) return 1;
         if (hook_slot(PyDescr_TYPE(wrapper), wrapper->d_wrapped, hook)) return -1;
         wrapper->d_wrapped = stub_for(wrapper->d_wrapped, hook);
     } else if (vectorcall_of(member)) {
-        hook.layout = ARRAY_AND_NAMES;
         *vectorcall_of(member) = stub_for(*vectorcall_of(member), hook);
     } else {
         return 0;
@@ -298,7 +237,7 @@ static PyObject *slot_like(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *watch_buffer(PyObject *Py_UNUSED(module), PyObject *object) {
     PyBufferProcs *procs = Py_TYPE(object)->tp_as_buffer;
     if (procs && procs->bf_getbuffer && !hook_at(procs->bf_getbuffer)) {
-        struct hook hook = {.layout = BUFFER, .slot = AT(as_buffer.bf_getbuffer)};
+        struct hook hook = {.slot = AT(as_buffer.bf_getbuffer)};
         void **slot = slot_in(Py_TYPE(object), hook.slot);
         *slot = stub_for(*slot, hook);
     }

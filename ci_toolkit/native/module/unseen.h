@@ -28,6 +28,9 @@ uintptr_t *end_of_calls(void);
 bool find_clock(void);
 uint64_t this_moment(void);
 bool is_unordered(uint64_t moment);
+void note_entry(void), note_exit(const uintptr_t *end);
+uint64_t moment_of_visit(void);
+bool visit_is_unordered(uint64_t moment);
 
 /* holders.c */
 int name_holder_in_reports(int descriptor);
