@@ -38,7 +38,7 @@ _encode = JSONEncoder(separators=(",", ":")).encode
 _open, _write, _close = os.open, os.write, os.close
 
 
-def append_line(folder: str, content: object) -> None:
+def _append_line(folder: str, content: object) -> None:
     """To this process's file, as JSON."""
     file = _open(f"{folder}/{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
@@ -112,6 +112,14 @@ class Calls:
         self._reached |= numbers
         return self._named(sorted(numbers))
 
+    def forget_reached(self) -> None:
+        if self._keys:
+            native.forget_reached()
+            self._reached = set()
+
+    def newly_concurrent(self) -> list[str]:
+        return self._named(native.take_concurrent())
+
     def write_news(self) -> None:
         """Tells the host what has been found and has run since the last call, if anything."""
         if self._unfollowed:
@@ -121,8 +129,8 @@ class Calls:
             self._modules_seen = len(sys.modules)
             modules = sorted(set(imported_parts(self.packages)) - self._modules)
             self._modules.update(modules)
-        numbers = native.take_concurrent()
-        if not (modules or numbers or self._unwritten):
+        concurrent = self.newly_concurrent()
+        if not (modules or concurrent or self._unwritten):
             return
         operations = list(self.inventory.operations.values())[self._operations_written :]
         self._operations_written += len(operations)
@@ -132,6 +140,6 @@ class Calls:
             "modules": modules,
             "names": self.inventory.names(modules),
             "followed": followed if self._can_tell_order else [],
-            "concurrent": self._named(numbers),
+            "concurrent": concurrent,
         }
-        append_line(self._folder, news)
+        _append_line(self._folder, news)

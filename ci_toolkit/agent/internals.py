@@ -128,6 +128,9 @@ TEAR_DOWN = Name(PYTEST, "session._setupstate.teardown_exact")
 SHOULD_FAIL = Name(PYTEST, "session._shouldfail", since=(8,))
 SHOULD_STOP = Name(PYTEST, "session._shouldstop", since=(8,))
 FIXTURES = Name(PYTEST, "item._fixtureinfo.name2fixturedefs")
+ARGUMENT_NAMES = Name(PYTEST, "item._fixtureinfo.argnames")
+NEW_REQUEST = Name(PYTEST, "item._initrequest")
+FINALIZERS = Name(PYTEST, "fixture._finalizers")
 AUTOUSE = Name(PYTEST, "fixture._autouse", since=(8, 4))
 
 RUN_PARALLEL, PARALLEL_PLUGIN = Package("pytest-run-parallel", "0.5 to 0.10"), "_run-parallel"

@@ -6,7 +6,7 @@ which tool made the binding.
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
@@ -17,7 +17,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .messages import Form, Operation
+from .explore.messages import Form, Operation
 from .runtime import native
 
 # These make or unmake an object, which no program does while another thread uses it.
@@ -39,8 +39,8 @@ _TOOLS_OWN = ("__pyx_", "_pybind11_", "__reduce_cython__", "__setstate_cython__"
 _TOOLS_TYPES = ("_cython_", "pybind11_", "nanobind.")
 # Cython lists a method of its own over these slots, but `next()` and `repr()` go by the slot.
 _COVERED_SLOTS = {"__next__": vars(enumerate)["__next__"], "__repr__": vars(object)["__repr__"]}
-_members = type.__dict__["__dict__"].__get__  # a type may define any attribute of its own
-_bases = type.__dict__["__mro__"].__get__
+_own_members = type.__dict__["__dict__"].__get__  # a type may define any attribute of its own
+_own_bases = type.__dict__["__mro__"].__get__
 _heirs = type.__subclasses__
 
 
@@ -60,6 +60,15 @@ class Entry(NamedTuple):
 
 class _Plain:
     pass
+
+
+def members_of(cls: type) -> Mapping[str, Any]:
+    """A static type that was never readied has none, and asking it would ready it."""
+    return _own_members(cls) or {}
+
+
+def bases_of(cls: type) -> tuple[type, ...]:
+    return _own_bases(cls) or (cls,)
 
 
 def key_of(cls: type) -> str:
@@ -133,11 +142,17 @@ class Inventory:
     def kind_of(self, cls: type) -> str:
         """The key of the project's type that this is or derives from. It learns hidden types."""
         if (kind := self._kinds.get(id(cls))) is None:
-            kinds = (self._add_type(base, is_exported=False) for base in _bases(cls))
+            kinds = (self._add_type(base, is_exported=False) for base in bases_of(cls))
             kind = next(filter(None, kinds), "")
             if id(cls) in self._keys:  # and so its address stays its own
                 self._kinds[id(cls)] = kind
         return kind
+
+    def key_of_own(self, thing: Any) -> str:
+        """If it is one of the project's native types or functions."""
+        if self._libraries and issubclass(type(thing), type):
+            return self._add_type(thing, is_exported=False)
+        return self._keys.get(id(thing), ("",))[0]
 
     def _add_type(self, cls: type, *, is_exported: bool) -> str:
         if id(cls) in self._keys:
@@ -145,7 +160,7 @@ class Inventory:
         key, is_python = key_of(cls), is_python_class(cls)
         if is_python and not is_exported:
             return ""  # and is not remembered, since a test may expect it to be freed
-        own = _members(cls)
+        own = members_of(cls)
         is_ours = self._is_ours(cls) and not is_python
         is_ours |= any(True for name in own for _ in self._ways(cls, name))
         # A hidden type with a buffer is a tool's view of raw memory. Cython's has an `Enum` too.
@@ -158,7 +173,7 @@ class Inventory:
         if is_exported:
             self._add(key, "__init__", "constructor")
             self._tell(Entry(cls, "__new__", "constructor", key))
-        for name, base in {n: one for one in _bases(cls)[::-1] for n in _members(one)}.items():
+        for name, base in {n: one for one in bases_of(cls)[::-1] for n in members_of(one)}.items():
             for member, form in self._ways(base, name):
                 if name == "__init__":
                     self._tell(Entry(member, name, "constructor", key_of(base)))
@@ -171,7 +186,7 @@ class Inventory:
         return key
 
     def _member(self, cls: type, name: str) -> Any:
-        member = _members(cls)[name]
+        member = members_of(cls)[name]
         if name not in _COVERED_SLOTS or type(member) is WrapperDescriptorType:
             return member
         if (id(cls), name) not in self._slots:
@@ -228,7 +243,7 @@ class Inventory:
                 if key and name.isidentifier():
                     names.setdefault(key, []).append([module, prefix + name])
                     if not prefix and issubclass(type(member), type):
-                        visit(module, f"{name}.", _members(member))
+                        visit(module, f"{name}.", members_of(member))
 
         for name in modules:
             if _is_reachable(name, module := sys.modules.get(name)):

@@ -1,6 +1,5 @@
 """Where an agent starts. Its one argument names the descriptors of its line to the host."""
 
-import contextlib
 import gc
 import importlib
 import io
@@ -15,11 +14,13 @@ from .bytecode import BytecodeCache
 from .calls import Calls
 from .channel import host
 from .ending import Ending
+from .explore.messages import Explore
 from .messages import CaseFields, Collected, Continue, Exit, Failure, Run, Start, Verdict
 from .runtime import (
     Runtime,
     gil_is_on,
     join_finished_threads,
+    native,
     note_libraries,
     plant_race,
     take_over_process,
@@ -28,8 +29,9 @@ from .thread_hooks import ThreadHooks
 from .watch import Watch
 
 if TYPE_CHECKING:
-    from .explore.learning import Learner
+    from .explore.explorer import Stage
 
+_IDLE, _TESTING = 0, 1  # as lines.c numbers its modes
 # The module whose `run(agent, task)` serves each kind of task.
 _MODULES = {
     "pytest": "pytest_suite.driver",
@@ -57,11 +59,6 @@ class Agent:
         random.seed(settings["seed"])
         self.bytecode.serve_imports()
         self.calls = Calls(settings["native_code"])
-        self.learner: Learner | None = None
-        if wanted := settings["learning"]:
-            from .explore import learning
-
-            self.learner = learning.Learner(wanted, self.calls)
 
     def end_collecting(self) -> None:
         self.bytecode.stop_helper()
@@ -75,25 +72,34 @@ class Agent:
         errors = errors + self.hooks.take_errors()
         return {"event": "collected", "cases": cases, "errors": errors, "gil": gil_is_on()}
 
-    def serve(self, known: Container[str], run: Callable[[str, Run], Verdict]) -> Exit:
-        """Runs the tests that the host hands out, one at a time."""
+    def serve(
+        self,
+        known: Container[str],
+        run: Callable[[str, Run], Verdict],
+        stage: "Callable[[], Stage]",
+    ) -> Exit:
+        """Runs the tests that the host hands out, one at a time, or else explores them."""
         self.watch.become_worker()
-        while (order := host.receive_or_exit(Run))["do"] == "run":
+        while (order := host.receive_any(Run, Explore, Exit))["do"] != "exit":
+            if order["do"] == "explore":
+                from .explore.explorer import Explorer
+
+                Explorer(self.settings, order["task"], self.calls, stage()).serve()
             (test,) = order["tests"]
             if test not in known:
                 host.send({"event": "unknown", "id": test})
                 continue
             self.watch.begin(test, order["prefix"], order["seed"])
             host.send({"event": "started", "id": test})
-            with self.learner.during(test) if self.learner else contextlib.nullcontext():
-                verdict = run(test, order)
+            native.count_lines(_TESTING, *order["ranks"])
+            verdict = run(test, order)
             self.watch.find_leak()
             self.calls.write_news()
             finished = self.watch.conclude(test, verdict)
             if reached := self.calls.newly_reached():
                 finished["reached"] = reached
             host.send(finished)
-        return order
+        return order  # type: ignore[no-any-return]
 
     def ask_next(self) -> str:
         """Which test this worker runs next. Empty if it is to retire."""
@@ -122,6 +128,7 @@ def main() -> None:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     take_over_process(settings)
     internals.PYTHON.check()
+    native.count_lines(_IDLE, 0, 0)
     if (task := settings["task"])["kind"] == "canary":
         _check(task["imports"])
     if task["kind"] == "explore":

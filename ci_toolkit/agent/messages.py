@@ -9,6 +9,8 @@ from collections.abc import Callable
 from json import JSONDecoder, JSONEncoder
 from typing import Any, Literal, NotRequired, TypedDict, TypeGuard, TypeVar, get_args, get_origin
 
+from .explore.messages import ExploreEvent, ExploreOrder, ExploreTask, Operation
+
 # Orders, from the host to an agent.
 
 
@@ -49,34 +51,13 @@ class UnittestTask(_SuiteTask):
     file: str
 
 
-class ExploreTask(TypedDict):
-    kind: Literal["explore"]
-    extensions: list[str]
-    modules: list[str]  # those of the project that its tests imported
-    scratch: str
-    stacks_prefix: str
-    import_in_forks: bool  # since importing starts a thread
-
-
 Task = CanaryTask | PytestTask | UnittestTask | ExploreTask
-
-
-class Holding(TypedDict):
-    """The first object of this type that a test uses is explored where it stands."""
-
-    type: str
-    task: ExploreTask
 
 
 class NativeCode(TypedDict):
     libraries: list[str]  # the base names of the project's native files
     packages: list[str]  # its top-level import names
     folder: str  # for the lines of `CallNews`
-
-
-class Learning(TypedDict):
-    folder: str  # for what the tests teach
-    hold: Holding | None
 
 
 class Start(TypedDict):
@@ -94,7 +75,6 @@ class Start(TypedDict):
     built_bytecode: str
     bytecode_helper: list[str] | None
     native_code: NativeCode
-    learning: Learning | None
 
 
 ForkRole = Literal["worker", "canary", "part", "list"]
@@ -120,6 +100,7 @@ class Run(TypedDict):
     prefix: str  # of the logs of their child processes
     seed: int
     in_one_thread: bool
+    ranks: list[int]  # by which it competes for the blocks that it runs; see lines.c
 
 
 class Continue(TypedDict):
@@ -134,31 +115,7 @@ class Exit(TypedDict):
     role: NotRequired[Literal["sole", "worker", "controller"]]
 
 
-# `alone` and `repeated` make the calls of `turns` and `overlap` in one thread.
-Mode = Literal["probe", "turns", "alone", "overlap", "repeated", "script"]
-
-
-class Trial(TypedDict):
-    """Python source, one statement a line."""
-
-    shared: str  # makes the objects that both calls use
-    setup: str  # makes the rest
-    first: str
-    second: str
-    suspect: str  # the operation that a fault counts against
-
-
-class Batch(TypedDict):
-    do: Literal["try"]
-    mode: Mode
-    trials: list[Trial]
-    modules: list[str]  # which their source needs imported
-    seconds: float  # after which no trial begins
-    apart: bool  # each in a new fork
-    penalties: dict[str, int]  # of suspects, so far
-
-
-Order = Start | Fork | Answer | Run | Continue | Exit | Batch
+Order = Start | Fork | Answer | Run | Continue | Exit | ExploreOrder
 
 # Events, from an agent or a subreaper to the host.
 
@@ -304,20 +261,6 @@ class LeftRunning(TypedDict):
     threads: list[str]
 
 
-Form = Literal["function", "constructor", "method", "static", "class", "get", "set"]
-Fault = Literal["crashed", "blocked", "busy", "memory"]
-
-
-class Operation(TypedDict):
-    """One way into the project's native code."""
-
-    key: str
-    owner: str  # the key of a type, or a function's module
-    member: str
-    form: Form
-    definer: str  # the owner, or the base that it has the member from
-
-
 class CallNews(TypedDict):
     """Not sent but added to a file, which a worker's crash does not lose."""
 
@@ -328,45 +271,11 @@ class CallNews(TypedDict):
     concurrent: list[str]
 
 
-class Surveyed(TypedDict):
-    event: Literal["surveyed"]
-    operations: list[Operation]
-    names: dict[str, list[list[str]]]
-    constants: list[list[str]]  # the module, name and type of each ready-made native object
-    import_errors: dict[str, str]
-    has_landlock: bool
-    has_seccomp: bool
-
-
-class Outcome(TypedDict, total=False):
-    """Of a trial. It is empty if there is nothing to tell."""
-
-    untried: bool
-    error: str  # the name of an exception
-    unbuilt: bool  # it came from making the objects
-    kind: str  # of a probe's result
-    size: int
-    slow: bool
-    operations: list[Operation]  # of a type that showed for the first time
-    exported: bool  # the shared object gave out its buffer
-    own_block: bool  # the calls share nothing, and raced on memory of one side's objects
-    wrote: bool  # into the scratch folder
-    log: str  # the sanitizer's
-    fault: Fault
-    cause: str
-    output: str
-
-
-class Tried(TypedDict):
-    event: Literal["tried"]
-    outcomes: dict[str, Outcome]  # by the trial's place in its batch
-
-
 _Starting = (
     Spawned | Checked | Collecting | AskImport | Listed | Collected | PytestCollected | Ready
 )
 _Testing = Taken | Prepared | AskNext | Finished
-Event = _Testing | _Starting | Failed | Summary | Ended | LeftRunning | Reaped | Surveyed | Tried
+Event = _Testing | _Starting | Failed | Summary | Ended | LeftRunning | Reaped | ExploreEvent
 
 M = TypeVar("M")
 # Bound now, because tests may replace the functions of the json module.

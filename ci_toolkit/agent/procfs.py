@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from os import close, listdir, read, readlink
 
 _open = os.open
-_FUTEX_CALL = {"x86_64": b"202", "aarch64": b"98"}.get(os.uname().machine)
+_FUTEX_CALL, _SLEEP_CALL = (b"98", b"115") if os.uname().machine == "aarch64" else (b"202", b"230")
 
 
 def _read(path: str) -> bytes:
@@ -25,27 +25,42 @@ def _read(path: str) -> bytes:
         close(descriptor)
 
 
-def threads() -> set[int]:
-    return set(map(int, listdir("/proc/self/task")))
+def threads(pid: int | str = "self") -> set[int]:
+    return set(map(int, listdir(f"/proc/{pid}/task")))
 
 
-def _wait_of(thread: int) -> list[bytes]:
-    """The arguments of its call, if it waits for a lock or a condition."""
-    call = _read(f"/proc/self/task/{thread}/syscall").split()
-    return call[1:] if call[:1] == [_FUTEX_CALL] else []
+def status(pid: int | str, thread: int) -> list[bytes]:
+    """The fields of its `stat` file, from the state on. A process's are under its own number."""
+    path = f"/proc/{pid}/stat" if pid == thread else f"/proc/{pid}/task/{thread}/stat"
+    return _read(path).rpartition(b")")[2].split()
+
+
+def is_running(pid: int | str, thread: int) -> bool:
+    return status(pid, thread)[:1] in ([b"R"], [b"D"])
+
+
+def _system_call(thread: int, pid: int | str = "self") -> list[bytes]:
+    """The number and the arguments of the one that it is blocked in."""
+    return _read(f"/proc/{pid}/task/{thread}/syscall").split()
 
 
 def is_waiting(thread: int) -> bool:
-    return bool(_wait_of(thread))
+    """For a lock or a condition."""
+    return _system_call(thread)[:1] == [_FUTEX_CALL]
 
 
-def is_parked(thread: int) -> bool:
+def is_sleeping(thread: int) -> bool:
+    return _system_call(thread)[:1] == [_SLEEP_CALL]
+
+
+def is_parked(thread: int, pid: int | str = "self") -> bool:
     """Whether it waits with no time limit, and so does nothing until another thread wakes it."""
-    return _wait_of(thread)[3:4] == [b"0x0"]
+    call = _system_call(thread, pid)
+    return call[:1] == [_FUTEX_CALL] and call[4:5] == [b"0x0"]
 
 
 def _state_and_parent(pid: int) -> tuple[bytes, int]:
-    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    fields = status(pid, pid)
     return (fields[0], int(fields[1])) if fields else (b"Z", 0)
 
 

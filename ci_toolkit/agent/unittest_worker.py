@@ -1,5 +1,6 @@
 """Runs the unittest cases that the host hands out: one at a time, or as their suite likes."""
 
+import copy
 import os
 import sys
 import threading
@@ -72,6 +73,28 @@ def _tell_if_failed(teardown: Verdict | None) -> None:
         host.send({"event": "teardown-failed", "message": message, "detail": detail})
 
 
+class UnittestStage:
+    """Runs the tests for exploring."""
+
+    def __init__(self, tests: dict[str, unittest.TestCase]) -> None:
+        self._tests, self.folder = tests, os.environ["TEST_TMPDIR"]
+
+    def file_of(self, test: str) -> str:
+        return str(sys.modules[type(self._tests[test]).__module__].__file__)
+
+    def _in_its_class(self, test: str, run: Callable[[Any], object]) -> None:
+        self._tests[test].run = run  # type: ignore[method-assign, assignment]
+        unittest.TestSuite([self._tests[test]]).run(unittest.TestResult())
+
+    def perform(self, test: str, around_body: Callable[[Callable[[], object]], None]) -> None:
+        run = self._tests[test].run
+        self._in_its_class(test, lambda result: around_body(lambda: run(result)))
+
+    def perform_twice(self, test: str, play: Callable[[list[Callable[[], object]]], None]) -> None:
+        case = self._tests[test]
+        self._in_its_class(test, lambda _: play([copy.copy(case).debug, copy.copy(case).debug]))
+
+
 class SerialWorker:
     def __init__(self, agent: "Agent", tests: dict[str, unittest.TestCase]) -> None:
         self._agent, self._watch, self._tests = agent, agent.watch, tests
@@ -80,7 +103,7 @@ class SerialWorker:
         self._set_up: Verdict | None = None
 
     def serve(self) -> None:
-        self._agent.serve(self._tests, self._run_and_tear_down)
+        self._agent.serve(self._tests, self._run_and_tear_down, lambda: UnittestStage(self._tests))
         _tell_if_failed(self._tear_down_for(None))
 
     def _run_and_tear_down(self, name: str, order: Run) -> Verdict:

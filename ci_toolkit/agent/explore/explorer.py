@@ -1,258 +1,202 @@
-"""Imports the project once, and runs each batch of trials in confined forks that it watches.
-
-A fork that crashes, hangs or outgrows its limits costs the trial that it was in. The next fork
-goes on from there.
-"""
+"""Serves the host's orders to explore, in a worker or in a process that has no tests."""
 
 import contextlib
-import fcntl
 import gc
-import json
+import importlib
 import os
-import select
-import shutil
-import signal
+import random
 import sys
-import tempfile
-import traceback
-from collections import Counter
-from collections.abc import Callable
-from time import monotonic
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any, NoReturn, Protocol
 
-from .. import procfs
 from ..calls import Calls
 from ..channel import host
-from ..inventory import imported_parts
-from ..messages import Batch, ExploreTask, Fault, Outcome, Start, Surveyed, Trial
+from ..inventory import imported_parts, members_of
+from ..messages import Start
 from ..runtime import native
-from . import trials
-from .trial_limits import (
-    BLOCKED_SECONDS,
-    BUSY_SECONDS,
-    LONGEST_SECONDS,
-    MOST_GROWTH,
-    MOST_PENALTIES,
-    PENALTIES,
-)
+from . import footprints, schedules, trials
+from .forks import Forks, Inside, fork_when_idle
+from .messages import ExploreTask, Replay, Simple, Trial, Twin
+from .project import Project, is_a
+from .replays import Replaying, Scout, Visitor
+from .sanitizer import sanitizer
+from .tracking import Tracker
+from .twins import Twins
 
-_POLL_SECONDS = 0.02
-_OUT_OF_REACH = 200  # of the small numbers that a call may take for descriptors
-_TICKS, _PAGE = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
-
-
-def _new_file() -> int:
-    near = os.memfd_create("explored")
-    try:
-        return fcntl.fcntl(near, fcntl.F_DUPFD_CLOEXEC, _OUT_OF_REACH)
-    finally:
-        os.close(near)
-
-
-def _content(file: int) -> bytes:
-    try:
-        return os.pread(file, os.fstat(file).st_size, 0)
-    finally:
-        os.close(file)
+_EXPLORING = 2  # as lines.c numbers its modes
+_MODES: dict[str, Callable[[trials.Bench], None]] = {
+    "probe": trials.probe,
+    "turns": trials.turns,
+    "early": trials.turns,
+    "overlap": trials.overlap,
+    "program": trials.program,
+    "changes": footprints.changes,
+    "footprints": footprints.footprints,
+    "native-footprints": footprints.footprints,
+    "schedule": schedules.schedule,
+}
+Body = Callable[[], object]
 
 
-def _status(path: str) -> list[bytes]:
-    """The fields of a `stat` file, from the state on."""
-    with contextlib.suppress(OSError), open(f"/proc/{path}/stat", "rb", buffering=0) as file:
-        return file.read().rpartition(b")")[2].split()
-    return []
+class Stage(Protocol):
+    """How a kind of suite runs a test for exploring. Each method is called in a new fork."""
 
+    folder: str  # for the tests' temporary files
 
-def _is_running(pid: int) -> bool:
-    with contextlib.suppress(OSError):
-        threads = (_status(f"{pid}/task/{one}") for one in os.listdir(f"/proc/{pid}/task"))
-        return any(fields[:1] in ([b"R"], [b"D"]) for fields in threads)
-    return False
+    def file_of(self, test: str) -> str: ...
 
+    def perform(self, test: str, around_body: Callable[[Body], None]) -> None:
+        """With its set-up and its teardown. The outcome does not matter."""
 
-class _Fork:
-    """One confined process, from its start to its end."""
-
-    def __init__(self, explorer: "Explorer", work: Callable[["_Fork"], None]) -> None:
-        self.results, self.log, errors = _new_file(), _new_file(), _new_file()
-        self._symbolizers = explorer.symbolizers
-        folder = tempfile.mkdtemp(dir=explorer.scratch)
-        pid = native.fork()
-        if not pid:
-            try:
-                native.report_into(self.log)
-                native.open_stacks()
-                kept = {self.results, self.log, *explorer.symbolizer_pipes}
-                self.guards = trials.confine(folder, errors, kept)
-                work(self)
-            except BaseException:
-                traceback.print_exc()
-            os._exit(0)
-        self.fault, self.cause = self._watch(pid)
-        self.lines = _content(self.results).decode().split("\n")[:-1]
-        self.reports = _content(self.log)
-        if not self.reports:  # or else the host reads it, and removes it
-            with contextlib.suppress(OSError):
-                os.remove(f"{explorer.stacks_prefix}{pid:08}")
-        self.last_words = _content(errors)[-2000:].decode(errors="replace")
-        self.wrote = bool(os.listdir(folder))
-        shutil.rmtree(folder, ignore_errors=True)
-
-    def _watch(self, pid: int) -> tuple[Fault, str]:
-        """The limits are on CPU time and on time spent blocked, so a busy machine trips none."""
-        progress, blocked, began, used_before, first_memory = -1, 0.0, 0.0, 0.0, 0
-        pause = _POLL_SECONDS / 8
-        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-            select.select([], [], [], pause)
-            pause = min(pause * 1.5, _POLL_SECONDS)
-            fields, done = _status(str(pid)), os.fstat(self.results).st_size
-            used, memory = (int(fields[11]) + int(fields[12])) / _TICKS, int(fields[21]) * _PAGE
-            if done != progress:
-                progress, blocked, began, used_before = done, 0.0, monotonic(), used
-            elif not any(map(_is_running, (pid, *self._symbolizers))):
-                blocked += pause
-            first_memory = first_memory if done and first_memory else memory
-            fault: tuple[Fault, str] | None = None
-            if memory - first_memory > MOST_GROWTH:
-                fault = "memory", f"took more than {MOST_GROWTH >> 20:,} MiB of memory"
-            elif done and blocked > BLOCKED_SECONDS:
-                fault = "blocked", "blocked"
-            elif (done and used - used_before > BUSY_SECONDS) or (
-                monotonic() - began > LONGEST_SECONDS
-            ):
-                fault = "busy", "did not end"
-            if fault:
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
-                return fault
-        status = os.waitstatus_to_exitcode(ended[1])
-        if status >= 0:
-            return "crashed", f"exited with status {status}"
-        with contextlib.suppress(ValueError):
-            return "crashed", f"crashed with {signal.Signals(-status).name}"
-        return "crashed", f"was killed by signal {-status}"
+    def perform_twice(self, test: str, play: Callable[[Sequence[Body]], None]) -> None:
+        """Sets up two bodies that share as little as possible. Nothing is torn down."""
 
 
 class Explorer:
-    def __init__(self, task: ExploreTask, calls: Calls, names: dict[str, Any]) -> None:
-        """`names` are those that every trial can use."""
-        self.scratch, self.stacks_prefix = task["scratch"], task["stacks_prefix"]
-        self.symbolizers: set[int] = set()
-        self.symbolizer_pipes: list[int] = []
-        self._task, self._names = task, names
-        self._calls, self._inventory = calls, calls.inventory
-        self._imported: set[str] = set()
+    def __init__(self, settings: Start, task: ExploreTask, calls: Calls, stage: Stage | None) -> None:
+        self._task, self._calls, self._stage = task, calls, stage
+        self._import_errors = _import_all(task["imports"])
+        calls.write_news()
+        self._project = Project(calls.inventory, task["packages"])
+        sanitizer.count_lines(_EXPLORING, 0, 0)
+        sanitizer.stop_inlining()
+        sanitizer.add_stop_points()
+        sanitizer.make_steady(os.urandom, True)
+        self._forks = Forks(task["scratch"], settings["stacks_prefix"])
+        self._tracker: Tracker | None = None
 
     def serve(self) -> NoReturn:
-        errors = {} if self._task["import_in_forks"] else self._import_project()
-        self._ready_symbolizer()
-        fork = _Fork(self, lambda fork: self._survey(fork, errors))
-        if not fork.lines:
-            host.give_up(f"Importing the project to explore it {fork.cause}.", fork.last_words)
-        host.send(json.loads(fork.lines[0]))
-        while (order := host.receive_or_exit(Batch))["do"] == "try":
-            host.send({"event": "tried", "outcomes": self._try(order)})
+        guards = self._forks.run(lambda inside: inside.add({"guards": inside.guards}))
+        host.send(
+            {
+                "event": "exploring",
+                "guards": guards.get("guards", []),
+                "import_errors": self._import_errors,
+            }
+        )
+        while True:
+            order = host.receive_any(Trial, Replay, Twin, Simple)
+            if order["do"] == "try":
+                self._try(order, {})
+            elif order["do"] == "replay":
+                self._replay(order)
+            elif order["do"] == "twin":
+                self._twin(order)
+            else:
+                self._survey()
+
+    def _try(self, trial: Trial, live: dict[str, Any]) -> None:
+        if trial["mode"] != "program":
+            for line in (*trial["setup"], *(line for lines in trial["threads"] for line in lines)):
+                trials.compiled(line)
+
+        def work(inside: Inside) -> None:
+            if self._tracker:
+                self._tracker.tracks.clear()
+            else:  # a live call may read a file by a relative path
+                os.chdir(self._forks.scratch)
+            bench = trials.Bench(trial, live, self._project, self._calls, inside)
+            bench.run(_MODES[trial["mode"]])
+
+        host.send({"event": "tried", "outcome": self._forks.run(work)})
+
+    def _begin(self, order: Replay | Twin) -> Stage:
+        assert self._stage
+        self._project.test_file = self._stage.file_of(order["test"])
+        random.seed(f"{order['seed']} {order['test']}".encode(errors="replace"))
+        return self._stage
+
+    def _replay(self, order: Replay) -> None:
+        """In a fork that is not confined: there the test does what it did the first time."""
+        if (pid := fork_when_idle()) == 0:
+            sanitizer.call_afresh(lambda: self._replay_here(order))
+        if not pid or os.waitpid(pid, 0)[1]:
+            self._forks.drain_symbolizer()
+            host.send({"event": "replayed", "passed": []})
+        self._forks.remove_stacks(pid or 0)
+
+    def _replay_here(self, order: Replay) -> NoReturn:
+        stage, purpose, pid = self._begin(order), order["purpose"], os.getpid()
+        track: Replaying
+        if purpose.startswith("scout"):
+            track = scout = Scout(order)
+            sanitizer.count_lines(_EXPLORING, order["rank"], 0)
+            on_line = scout.note_line if purpose == "scout-python" else None
+            self._tracker = Tracker(self._project, on_line=on_line)
+        else:
+            track = Visitor(order, self._project, self._calls, self._try)
+            self._tracker = Tracker(self._project, thorough=purpose == "transcribe")
+
+        def around_body(body: Body) -> None:
+            track.begin_body()
+            try:
+                if not track.has_enough:
+                    body()
+            finally:
+                track.end_body()
+
+        self._tracker.follow(track)
+        with contextlib.suppress(BaseException):
+            stage.perform(order["test"], around_body)
+        track.finish()
+        if os.getpid() == pid:  # and not in a process that the test forked
+            host.send({"event": "replayed", "passed": list(track.passed.values())})
         os._exit(0)
 
-    def _import_project(self) -> dict[str, str]:
-        errors = trials.import_all(self._task["extensions"])
-        trials.import_all(self._task["modules"])
-        return errors
+    def _twin(self, order: Twin) -> None:
+        def work(inside: Inside) -> None:
+            def finish() -> None:
+                inside.add({"concurrent": self._calls.newly_concurrent()})
+                inside.end()
 
-    def _survey(self, fork: _Fork, errors: dict[str, str]) -> None:
-        inventory = self._inventory
-        if self._task["import_in_forks"]:
-            errors = self._import_project()
-        surveyed: Surveyed = {
-            "event": "surveyed",
-            "operations": list(inventory.operations.values()),
-            "names": inventory.names(imported_parts(self._calls.packages)),
-            "constants": [
-                [module, name, inventory.kind_of(type(thing))]
-                for module, name, thing in inventory.constants.values()
-            ],
-            "import_errors": errors,
-            "has_landlock": fork.guards[0],
-            "has_seccomp": fork.guards[1],
-        }
-        os.write(fork.results, json.dumps(surveyed).encode() + b"\n")
+            def play(bodies: Sequence[Body]) -> None:
+                Twins(order["spots"], self._project, inside, finish).run(bodies)
 
-    def _ready_symbolizer(self) -> None:
-        """One fork lives at a time, so all can share it. One that died may have left an answer."""
-        for pid in self.symbolizers:
-            while _is_running(pid):
-                select.select([], [], [], _POLL_SECONDS / 4)
-        for pipe in self.symbolizer_pipes:
-            is_read = fcntl.fcntl(pipe, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
-            while is_read and select.select([pipe], [], [], 0)[0] and os.read(pipe, 65536):
-                pass
-        native.start_symbolizer()
-        self.symbolizers = procfs.symbolizers(procfs.children())
-        self.symbolizer_pipes = procfs.symbolizer_pipes()
+            with contextlib.suppress(BaseException):
+                self._begin(order).perform_twice(order["test"], play)
 
-    def _import(self, modules: list[str]) -> None:
-        trials.import_all([name for name in modules if name not in self._imported])
-        self._imported.update(modules)
-        tops = (name.partition(".")[0] for name in modules)
-        self._names.update((top, sys.modules[top]) for top in tops if top in sys.modules)
+        assert self._stage
+        outcome = self._forks.run(work, writable=[self._stage.folder], busy_seconds=order["seconds"])
+        host.send({"event": "tried", "outcome": outcome})
 
-    def _try(self, batch: Batch) -> dict[str, Outcome]:
-        deadline, mode = monotonic() + batch["seconds"], batch["mode"]
-        if not self._task["import_in_forks"]:
-            self._import(batch["modules"])
-        for trial in batch["trials"]:
-            steps = (*trial["shared"].splitlines(), *trial["setup"].splitlines())
-            for line in (*steps, trial["first"], trial["second"]) if mode != "script" else ():
-                trials.compiled(line)
-        outcomes: dict[int, Outcome] = {}
-        penalties = Counter(batch["penalties"])
-        waiting = list(enumerate(batch["trials"]))
-        while waiting:
-            for number, trial in waiting:
-                if penalties[trial["suspect"]] >= MOST_PENALTIES or monotonic() > deadline:
-                    outcomes[number] = {"untried": True}
-            waiting = [one for one in waiting if one[0] not in outcomes]
-            if taken := waiting[: 1 if batch["apart"] else None]:
-                chosen = [trial for _, trial in taken]
-                done = self._run(mode, batch["modules"], chosen, deadline)
-                outcomes.update(zip((number for number, _ in taken), done, strict=False))
-                waiting = waiting[len(done) :]
-                if done and (fault := done[-1].get("fault")):
-                    penalties[chosen[len(done) - 1]["suspect"]] += PENALTIES[fault]
-                    self._ready_symbolizer()
-        return {str(number): outcome for number, outcome in outcomes.items() if outcome}
+    def _survey(self) -> None:
+        inventory, modules = self._calls.inventory, imported_parts(self._calls.packages)
+        examples, has_python = {}, False
+        for name in filter(self._project.has_module, list(sys.modules)):
+            things = [sys.modules[name], *vars(sys.modules[name]).values()]
+            things = [one for one in things if _is_of(one, name) or inventory.key_of_own(one)]
+            things += [m for one in things if is_a(one, type) for m in members_of(one).values()]
+            has_python |= any(type(one) is FunctionType for one in things)
+            texts = (getattr(one, "__doc__", None) for one in things)
+            examples[name] = sorted({one for one in texts if type(one) is str and ">>>" in one})
+        constants = inventory.constants.values()
+        host.send(
+            {
+                "event": "surveyed",
+                "operations": list(inventory.operations.values()),
+                "names": inventory.names(modules),
+                "constants": {f"{m}.{name}": inventory.kind_of(type(c)) for m, name, c in constants},
+                "examples": examples,
+                "has_python": has_python,
+            }
+        )
 
-    def _run(
-        self, mode: Any, modules: list[str], chosen: list[Trial], deadline: float
-    ) -> list[Outcome]:
-        """Those of the first few trials: until one has a fault, or the time is up."""
 
-        def work(fork: _Fork) -> None:
-            if self._task["import_in_forks"]:
-                self._import_project()
-                self._import(modules)
-            in_time = (one for at, one in enumerate(chosen) if not at or monotonic() < deadline)
-            trials.Bench(self._inventory, self._names, fork.results, fork.log).run(mode, in_time)
-            os.write(fork.results, b"end\n")
+def _is_of(thing: object, module: str) -> bool:
+    is_defined = is_a(thing, (type, FunctionType)) and thing.__module__ == module
+    return is_defined or thing is sys.modules[module]
 
-        fork = _Fork(self, work)
-        lines = fork.lines[1:]
-        has_ended = lines[-1:] == ["end"]
-        outcomes, start = [], 0
-        for line in lines[: -1 if has_ended else None]:
-            end, _, more = line.partition(" ")
-            outcome: Outcome = json.loads(more) if more else {}
-            if log := fork.reports[start : int(end)]:
-                outcome["log"] = log.decode(errors="replace")
-            outcomes.append(outcome)
-            start = int(end)
-        if not has_ended and len(outcomes) < len(chosen):
-            outcomes.append({"fault": fork.fault, "cause": fork.cause, "output": fork.last_words})
-        if rest := fork.reports[start:]:  # a crash, or the counts of suppressions
-            outcomes[-1]["log"] = outcomes[-1].get("log", "") + rest.decode(errors="replace")
-        if fork.wrote:
-            outcomes[-1]["wrote"] = True
-        return outcomes
+
+def _import_all(modules: Sequence[str]) -> dict[str, str]:
+    """Why some could not be imported."""
+    errors = {}
+    for name in modules:
+        try:
+            importlib.import_module(name)
+        except BaseException as error:
+            errors[name] = f"{type(error).__name__}: {error}"
+    return errors
 
 
 def run(settings: Start, task: ExploreTask) -> NoReturn:
@@ -260,4 +204,4 @@ def run(settings: Start, task: ExploreTask) -> NoReturn:
     native.catch_overflows()
     native.allow_tracing_by(settings["host_pid"])
     sys.path.insert(0, os.getcwd())
-    Explorer(task, Calls(settings["native_code"]), {}).serve()
+    Explorer(settings, task, Calls(settings["native_code"]), None).serve()

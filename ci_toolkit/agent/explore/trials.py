@@ -1,216 +1,232 @@
-"""Runs trials, in a confined fork: one call alone, two in turn, two at once, or a whole script."""
+"""Runs the lines of a trial, inside a confined fork."""
 
-import gc
-import importlib
+import contextlib
+import functools
+import operator
 import os
 import random
 import re
-import resource
-import sys
+import threading
 import warnings
 from _thread import allocate_lock, start_new_thread
-from collections.abc import Iterable, Sequence
-from json import JSONEncoder
-from time import process_time
+from collections.abc import Callable, Sequence
+from time import thread_time
 from types import CodeType
 from typing import Any
 
-from ..inventory import Inventory
-from ..messages import Mode, Outcome, Trial
+from ..calls import Calls
+from ..inventory import bases_of
 from ..runtime import native
-from .trial_limits import CALLS, LARGEST_FILE, REPRODUCER_FILE, ROUNDS, SLOW_SECONDS, TRIAL_FILE
+from .forks import Inside
+from .messages import Called, Outcome, Trial
+from .project import Project, defined_by
+from .sanitizer import sanitizer
+from .trial_limits import (
+    OVERLAPPING_CALLS,
+    REPRODUCER_FILE,
+    SLOW_SECONDS,
+    TRIAL_FILE,
+    name_in_frames,
+)
+from .writing import name_of
 
-_encode = JSONEncoder().encode
-_ACCESS = re.compile(rb"Previous [a-z ]+ of size (\d+) at (0x[0-9a-f]+)")
-_compiled: dict[str, CodeType] = {}
+_ACCESS = re.compile(rb"Previous [a-z ]+ of size \d+ at (0x[0-9a-f]+)")
+_LOCK = 0  # the sort of point, as stop_points.c numbers it
 
 
+@functools.lru_cache(maxsize=20_000)
 def compiled(line: str) -> CodeType:
-    """Compiling costs more than most trials, so the explorer does it once for all its forks."""
-    if (code := _compiled.get(line)) is None:
-        try:
-            code = compile(line, TRIAL_FILE, "eval")
-        except SyntaxError:
-            try:
-                code = compile(line, TRIAL_FILE, "exec")
-            except SyntaxError as error:
-                code = compiled(f"raise SyntaxError({error.msg!r})")
-        _compiled[line] = code
-    return code
+    """The parent does this, once for all its forks."""
+    for form in ("eval", "exec"):
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+            return compile(line, TRIAL_FILE, form).replace(co_name=name_in_frames(line))
+    return compiled("raise SyntaxError")
 
 
-def import_all(modules: Sequence[str]) -> dict[str, str]:
-    """Why some could not be imported."""
-    errors = {}
-    for name in modules:
-        try:
-            importlib.import_module(name)
-        except BaseException as error:
-            errors[name] = f"{type(error).__name__}: {error}"
-    return errors
-
-
-def confine(folder: str, errors: int, kept: set[int]) -> tuple[bool, bool]:
-    """Whether the kernel guards files with Landlock, and the rest with seccomp."""
-    os.chdir(folder)
-    os.environ.update(TMPDIR=folder, HOME=folder, PWD=folder)
-    if tempfile := sys.modules.get("tempfile"):
-        vars(tempfile)["tempdir"] = folder
-    nothing = os.open(os.devnull, os.O_RDWR)
-    os.dup2(errors, 2)
-    # No rule of the kernel's covers what is open already.
-    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept - {2, nothing}:
-        if descriptor < 2 or not _is_only_read(descriptor):
-            os.dup2(nothing, descriptor)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (LARGEST_FILE, LARGEST_FILE))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    guards: tuple[bool, bool] = native.confine(folder)
-    return guards
-
-
-def _is_only_read(descriptor: int) -> bool:
-    link = f"/proc/self/fd/{descriptor}"
-    return not os.path.lexists(link) or (
-        os.path.isfile(link) and not os.lstat(link).st_mode & 0o200
-    )
-
-
-class _Thread:
-    """It is ordered after the main thread when it starts a call, and before it when done."""
-
-    def __init__(self) -> None:
-        self._go, self._done = allocate_lock(), allocate_lock()
-        self._go.acquire()
-        self._done.acquire()
-        start_new_thread(self._serve, ())
-
-    def start(self, line: str, names: dict[str, Any], counter: bytes, turn: int | None) -> None:
-        self._task = compiled(line), dict(names), counter, turn
-        self._go.release()
-
-    def wait(self) -> None:
-        self._done.acquire()
-
-    def _serve(self) -> None:
-        native.guard_thread()
-        meet, line_up, run = native.meet, native.line_up, eval
-        while self._go.acquire():
-            code, names, counter, turn = self._task
-            meet(counter, 2)
-            if turn is None:
-                line_up()
-            elif turn:
-                meet(counter, 4)
-            for _ in range(CALLS if turn is None else 1):
-                try:  # noqa: SIM105 (no shared code, which could order the threads)
-                    run(code, names)
-                except BaseException:
-                    pass
-            if not turn:
-                meet(counter, 4)
-            meet(counter, 6)
-            self._done.release()
-
-
-def _is_one_sides(address: int, names: dict[str, Any]) -> bool:
-    """Whether each thread has an object of some type, and only one of the two holds the address."""
-    left, right = (
-        [thing for name, thing in names.items() if name.partition("_")[0] == side]
-        for side in ("left", "right")
-    )
-    kinds = set(map(type, left)) & set(map(type, right))
-    holders = [[one for one in side if native.holds(one, address)] for side in (left, right)]
-    return not all(holders) and any(type(one) in kinds for side in holders for one in side)
+def error_name(error: BaseException) -> str:
+    """Of its nearest class that a reproducer can name."""
+    return next(name["text"] for base in bases_of(type(error)) if (name := name_of(base)))
 
 
 class Bench:
-    def __init__(self, inventory: Inventory, names: dict[str, Any], results: int, log: int) -> None:
-        self._inventory, self._names = inventory, names
-        self._results, self._log = results, log
-        self._threads: list[_Thread] = []
-        # The sanitizer stops watching memory that has raced, so none may serve a second object.
-        self._kept: list[dict[str, Any]] = []
+    def __init__(
+        self, trial: Trial, live: dict[str, Any], project: Project, calls: Calls, inside: Inside
+    ) -> None:
+        self.trial, self.project, self.inside, self._calls = trial, project, inside, calls
+        self.names = {"operator": operator, **live}
+        self.outcome: Outcome = {}
 
-    def run(self, mode: Mode, trials: Iterable[Trial]) -> None:
-        """Writes a line when it is ready, and one after each trial: the log's size, and more."""
-        gc.disable()
+    def run(self, work: Callable[["Bench"], None]) -> None:
+        known = len(self.project.inventory.operations)
         warnings.simplefilter("ignore")
-        native.resume_skipping(False)
-        os.write(self._results, b"0\n")
-        end = 0
-        for trial in trials:
-            random.seed(0)
-            outcome: Outcome = {}
-            try:
-                getattr(self, f"_{mode}")(trial, outcome)
-            except BaseException as error:
-                outcome["error"] = type(error).__name__
-            if native.watch_buffer(None):
-                outcome["exported"] = True
-            start, end = end, os.lseek(self._log, 0, os.SEEK_END)
-            reports = os.pread(self._log, end - start, start) if end > start else b""
-            raced = {(int(at, 16), int(size)) for size, at in _ACCESS.findall(reports)}
-            is_apart = mode == "turns" and not trial["shared"]
-            if is_apart and any(_is_one_sides(address, self._kept[-1]) for address, _ in raced):
-                outcome["own_block"] = True
-            more = _encode(outcome) if outcome else ""
-            os.write(self._results, f"{end} {more}\n".encode())
-            # A global that most calls write would cost each pair a report, and reports are slow.
-            for address, size in raced:
-                native.mute_if_lasting(address, size, tuple(sys.modules.values()))
+        random.seed(0)
+        try:
+            for module in self.trial["modules"]:
+                self.names[module.partition(".")[0]] = __import__(module)
+            for line in self.trial["setup"] if work is not program else ():
+                eval(compiled(line), self.names)
+        except BaseException as error:
+            self.inside.add({"errors": [error_name(error)]})
+            return
+        self._calls.forget_reached()
+        sanitizer.take_point_counts()
+        work(self)
+        self.outcome["entered"] = self._calls.newly_reached()
+        self.outcome["concurrent"] = self._calls.newly_concurrent()
+        self.outcome["operations"] = list(self.project.inventory.operations.values())[known:]
+        self.inside.add(self.outcome)
 
-    def _set_up(self, trial: Trial) -> dict[str, Any]:
-        names = dict(self._names)
-        self._kept.append(names)
-        for line in trial["shared"].splitlines():
-            eval(compiled(line), names)
-        native.watch_buffer(names.get("shared"))
-        for line in trial["setup"].splitlines():
-            eval(compiled(line), names)
-        return names
+    @property
+    def subjects(self) -> list[Any]:
+        return [self.names[name] for name in self.trial["subjects"] if name in self.names]
 
-    def _probe(self, trial: Trial, outcome: Outcome) -> None:
-        began, known = process_time(), len(self._inventory.operations)
-        outcome["unbuilt"] = True
-        names = self._set_up(trial)
-        del outcome["unbuilt"]
-        result = eval(compiled(trial["first"]), names)
-        if result is NotImplemented:
-            raise TypeError
-        outcome["kind"] = self._inventory.kind_of(type(result)) or type(result).__name__
-        if process_time() - began > SLOW_SECONDS:
-            outcome["slow"] = True
-        if operations := list(self._inventory.operations.values())[known:]:
-            outcome["operations"] = operations
-        if trial["second"]:
-            outcome["size"] = eval(compiled(trial["second"]), {**names, "result": result})
+    def call(self, number: int, code: CodeType, names: dict[str, Any]) -> tuple[Called, Any]:
+        called: Called = {"line": number}
+        began, result = thread_time(), None
+        try:
+            if (result := eval(code, names)) is NotImplemented:
+                raise TypeError
+        except BaseException as error:
+            called["error"] = type(error).__name__
+        if thread_time() - began > SLOW_SECONDS:
+            called["slow"] = True
+        called["locks"], called["points"] = sanitizer.take_point_counts()
+        return called, result
 
-    def _alone(self, trial: Trial, outcome: Outcome, calls: int = 1) -> None:
-        names = self._set_up(trial)
-        for line in (*[trial["first"]] * calls, *[trial["second"]] * calls):
-            try:
-                eval(compiled(line), names)
+
+def probe(bench: Bench) -> None:
+    names, subjects = bench.names, bench.subjects
+    has_size = subjects and defined_by(type(subjects[0]), "__len__")
+    sanitizer.count_lines(2, 0, 0)
+    for number, line in enumerate(bench.trial["threads"][0]):
+        before = {name: id(thing) for name, thing in names.items()}
+        called, result = bench.call(number, compiled(line), names)
+        called["news"] = sanitizer.take_news()
+        called["result"] = bench.project.thing(result)
+        changed = (name for name, thing in names.items() if before.get(name) != id(thing))
+        called["names"] = {n: bench.project.thing(names[n]) for n in changed if n[:2] != "__"}
+        if has_size:
+            with contextlib.suppress(Exception):
+                called["size"] = len(subjects[0])
+            sanitizer.take_news()
+        sanitizer.take_point_counts()
+        bench.inside.tell(called)
+
+
+def _start(work: Callable[[], None]) -> Callable[[], object]:
+    """Gives the way to wait for it. It never ends, since ending orders it before later threads."""
+    done, forever = allocate_lock(), allocate_lock()
+    done.acquire()
+    forever.acquire()
+
+    def serve() -> None:
+        native.guard_thread()
+        work()
+        done.release()
+        forever.acquire()
+
+    start_new_thread(serve, ())
+    return done.acquire
+
+
+def turns(bench: Bench) -> None:
+    """The first thread is the test's own."""
+    threads, turn, ready = bench.trial["threads"], native.new_counter(), native.new_counter()
+    count, tell, call, pass_turn = len(threads), bench.inside.tell, bench.call, native.pass_turn
+
+    def play(side: int, lines: list[tuple[int, CodeType]], names: dict[str, Any]) -> None:
+        native.meet(ready, count)
+        pass_turn(turn, -1, side, False)
+        for number, code in lines:
+            tell(call(number, code, names)[0])
+        pass_turn(turn, side + 1, -1, False)
+
+    numbers = iter(range(sum(map(len, threads))))
+    own, *others = [[(next(numbers), compiled(line)) for line in lines] for lines in threads]
+    buffers = _raw_buffers(bench)
+    waits = [
+        _start(functools.partial(play, side, lines, dict(bench.names)))
+        for side, lines in enumerate(others, start=1)
+    ]
+
+    def let_others_run() -> None:
+        pass_turn(turn, 1, count, False)
+        for wait in waits:
+            wait()
+
+    def stop_at_lock(sort: int, *_: int) -> bool:
+        if sort == _LOCK:
+            tell({"line": 0})
+            let_others_run()
+            bench.inside.end()
+        return True
+
+    native.meet(ready, count)
+    sanitizer.listen_at_points(stop_at_lock if bench.trial["mode"] == "early" else None)
+    first: tuple[Called, Any] = {}, None
+    for number, code in own:
+        first = call(number, code, bench.names)
+        tell(first[0])
+    sanitizer.listen_at_points(None)
+    let_others_run()
+    if len(own) == 1:
+        tell({"line": 0, "result": bench.project.thing(first[1])})
+    bench.outcome["buffers"] = buffers()
+    bench.outcome["own_blocks"] = _own_blocks(bench)
+
+
+def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
+    """Whoever asks for an object's buffer gets raw memory. So does any user of a foreign one."""
+    foreign, own, watched = [], [], None
+    for thing in bench.subjects:
+        is_own = bool(bench.project.kinds(type(thing)))
+        if defined_by(type(thing), "__buffer__") and not (is_own and own):
+            with contextlib.suppress(Exception):
+                (own if is_own else foreign).append(list(sanitizer.buffer_extent(thing)))
+                watched = thing if is_own else watched
+    sanitizer.watch_buffer(watched)
+    bench.inside.add({"buffers": foreign})
+    return lambda: foreign + own * sanitizer.watch_buffer(None)
+
+
+def _own_blocks(bench: Bench) -> list[int]:
+    """Where each thread has an object of some type, and only one of the two holds the address."""
+    sides = [
+        [thing for name, thing in bench.names.items() if name.startswith(side)]
+        for side in ("left", "right")
+    ]
+    kinds = set(map(type, sides[0])) & set(map(type, sides[1]))
+    log = os.pread(bench.inside.log, os.fstat(bench.inside.log).st_size, 0) if kinds else b""
+    found = []
+    for address in {int(one, 16) for one in _ACCESS.findall(log)}:
+        holders = [[one for one in side if native.holds(one, address)] for side in sides]
+        if not all(holders) and any(type(one) in kinds for side in holders for one in side):
+            found.append(address)
+    return found
+
+
+def overlap(bench: Bench) -> None:
+    ready, count = native.new_counter(), len(bench.trial["threads"])
+
+    def repeat(codes: Sequence[CodeType], names: dict[str, Any]) -> None:
+        native.meet(ready, count)
+        for code in codes * OVERLAPPING_CALLS:  # type: ignore[operator]
+            try:  # noqa: SIM105 (no shared code, which could order the threads)
+                eval(code, names)
             except BaseException:
-                continue
+                pass
 
-    def _repeated(self, trial: Trial, outcome: Outcome) -> None:
-        """As many calls as `_overlap` makes, in one thread."""
-        for _ in range(ROUNDS):
-            self._alone(trial, outcome, CALLS)
+    own, *others = [list(map(compiled, lines)) for lines in bench.trial["threads"]]
+    waits = [_start(functools.partial(repeat, one, dict(bench.names))) for one in others]
+    repeat(own, bench.names)
+    for wait in waits:
+        wait()
 
-    def _turns(self, trial: Trial, outcome: Outcome, *, at_once: bool = False) -> None:
-        names, counter = self._set_up(trial), native.new_counter()
-        self._threads = self._threads or [_Thread(), _Thread()]
-        for turn, line in enumerate((trial["first"], trial["second"])):
-            self._threads[turn].start(line, names, counter, None if at_once else turn)
-        for thread in self._threads:
-            thread.wait()
 
-    def _overlap(self, trial: Trial, outcome: Outcome) -> None:
-        for _ in range(ROUNDS):
-            self._turns(trial, outcome, at_once=True)
-
-    def _script(self, trial: Trial, outcome: Outcome) -> None:
-        names: dict[str, Any] = {"__name__": "reproducer"}
-        exec(compile(trial["first"], REPRODUCER_FILE, "exec"), names)
-        eval(compiled(trial["second"]), names)
+def program(bench: Bench) -> None:
+    errors = bench.outcome["errors"] = []
+    threading.excepthook = lambda failure: errors.append(error_name(failure.exc_value))  # type: ignore[arg-type]
+    try:
+        exec(compile(bench.trial["setup"][0], REPRODUCER_FILE, "exec"), {"__name__": "reproducer"})
+    except BaseException as error:
+        bench.outcome["output"] = type(error).__name__

@@ -175,7 +175,7 @@ class Driver:
         )
         handover.listen()
         with self._coverage.measuring(), posing:
-            last_order = worker.serve()
+            last_order = worker.serve(place["temporary_folder"])
             self.expected_status = after_tests(session, thorough=last_order["finalize"])
         if last_order.get("role") == "worker" and handover.is_needed:
             handover.prepare(place)

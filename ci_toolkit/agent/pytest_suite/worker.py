@@ -1,5 +1,6 @@
 """Runs the tests that the host hands out, one at a time, through pytest's own protocol."""
 
+import functools
 import itertools
 import os
 import re
@@ -15,6 +16,7 @@ from ..main import Agent
 from ..messages import Exit, Run, Verdict
 from . import plugins
 from .collection import skip_reason
+from .stage import PytestStage
 from .threads import Threading
 
 _RANK = {"passed": 0, "skipped": 1, "xfailed": 2, "failed": 3}
@@ -53,7 +55,7 @@ class Worker:
         threading: Threading,
     ) -> None:
         self._agent, self._watch = agent, agent.watch
-        self._items, self._threading = items, threading
+        self._session, self._items, self._threading = session, items, threading
         # Only a guess for plugins that look at `nextitem`. `_tear_down` finds out the real one.
         self._after = dict(itertools.pairwise(session.items))
         self._item: pytest.Item | None = None
@@ -65,8 +67,9 @@ class Worker:
         internals.TEAR_DOWN.set(self._tear_down, session)
         session.config.pluginmanager.register(self, "ci-toolkit-worker")
 
-    def serve(self) -> Exit:
-        order = self._agent.serve(self._items, self._run)
+    def serve(self, folder: str) -> Exit:
+        stage = functools.partial(PytestStage, self._session, self._items, folder)
+        order = self._agent.serve(self._items, self._run, stage)
         self._item = None
         try:
             self._tear_down_for(None)

@@ -1,6 +1,6 @@
 /* Notes which basic blocks of the project's libraries run, in which test, and whether two unordered
  * threads ran them. All processes of a run write into one file for each library, which
- * run/lines/tables.py makes and reads. */
+ * run/lines/tables.py reads. */
 #include "imports.h"
 
 #include <dlfcn.h>
@@ -91,15 +91,18 @@ static void *map(size_t size, int flags, long file) {
     return address == -1 ? NULL : (void *)address;
 }
 
-/* Only the project's libraries have a file. */
+/* The host has made an empty file of the name of each of the project's libraries. */
 static bool open_table(const char *name, struct counted *library) {
     char path[2 * PATH_MAX];
     const char *slash = strrchr(name, '/');
     size_t count = library->count;
-    snprintf(path, sizeof path, "%s/%s.%zu", folder, slash ? slash + 1 : name, count);
-    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+    size_t length = snprintf(path, PATH_MAX, "%s/%s", folder, slash ? slash + 1 : name);
+    if (length >= PATH_MAX || syscall(SYS_faccessat, AT_FDCWD, path, F_OK)) return false;
+    snprintf(path + length, PATH_MAX, "-%zu.blocks", count);
+    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0) return false;
-    _Atomic uint64_t *table = map(count * (2 * sizeof *table + 1), MAP_SHARED, file);
+    size_t size = count * (2 * sizeof(uint64_t) + 1);
+    _Atomic uint64_t *table = syscall(SYS_ftruncate, file, size) ? NULL : map(size, MAP_SHARED, file);
     syscall(SYS_close, file);
     struct visit *visits = map(count * sizeof *visits, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (!table || !visits || library_count == MOST_LIBRARIES) return false;

@@ -1,13 +1,20 @@
 /* The points at which exploring can stop a native call: where it is about to take a lock, to use
- * one of Python's containers, or to do what may let go of its critical sections. */
+ * an atomic or one of Python's containers, or to do what may let go of its critical sections. */
 #include "imports.h"
 
 #include <dlfcn.h>
 
-enum sort { LOCK, CONTAINER, PAUSE };
+enum sort { LOCK, ACCESS, PAUSE };
 
 /* Each with the memory that it is about. PyMutex_Lock starts with the first, inline. */
 // clang-format off
+#define ATOMICS(m, bits) /* relaxed ones are mostly reference counts */ \
+    m(__tsan_atomic##bits##_load, ACCESS, (int)b ? a : 0) \
+    m(__tsan_atomic##bits##_store, ACCESS, (int)c ? a : 0) \
+    m(__tsan_atomic##bits##_exchange, ACCESS, (int)c ? a : 0) \
+    m(__tsan_atomic##bits##_fetch_add, ACCESS, (int)c ? a : 0) \
+    m(__tsan_atomic##bits##_fetch_sub, ACCESS, (int)c ? a : 0) \
+    m(__tsan_atomic##bits##_compare_exchange_val, ACCESS, a)
 #define EACH_POINT(m) \
     m(__tsan_atomic8_compare_exchange_val, LOCK, c & 1 ? a : 0) \
     m(PyCriticalSection_Begin, LOCK, b) m(PyCriticalSection2_Begin, LOCK, b) \
@@ -15,19 +22,20 @@ enum sort { LOCK, CONTAINER, PAUSE };
     m(PyThread_acquire_lock, LOCK, a) m(PyThread_acquire_lock_timed, LOCK, a) \
     m(pthread_mutex_lock, LOCK, a) m(pthread_mutex_trylock, LOCK, a) m(pthread_spin_lock, LOCK, a) \
     m(pthread_rwlock_rdlock, LOCK, a) m(pthread_rwlock_wrlock, LOCK, a) m(mtx_lock, LOCK, a) \
-    m(PyDict_Contains, CONTAINER, a) m(PyDict_GetItemRef, CONTAINER, a) \
-    m(PyDict_GetItemWithError, CONTAINER, a) m(PyDict_GetItem, CONTAINER, a) \
-    m(PyDict_SetItem, CONTAINER, a) m(PyDict_DelItem, CONTAINER, a) m(PyDict_Pop, CONTAINER, a) \
-    m(PyDict_Clear, CONTAINER, a) m(PyList_Size, CONTAINER, a) m(PyList_GetItemRef, CONTAINER, a) \
-    m(PyList_SetItem, CONTAINER, a) m(PyList_SetSlice, CONTAINER, a) \
-    m(PyList_Append, CONTAINER, a) m(PySet_Contains, CONTAINER, a) m(PySet_Add, CONTAINER, a) \
-    m(PySet_Discard, CONTAINER, a) \
+    m(PyDict_Contains, ACCESS, a) m(PyDict_GetItemRef, ACCESS, a) \
+    m(PyDict_GetItemWithError, ACCESS, a) m(PyDict_GetItem, ACCESS, a) \
+    m(PyDict_SetItem, ACCESS, a) m(PyDict_DelItem, ACCESS, a) m(PyDict_Pop, ACCESS, a) \
+    m(PyDict_Clear, ACCESS, a) m(PyList_Size, ACCESS, a) m(PyList_GetItemRef, ACCESS, a) \
+    m(PyList_SetItem, ACCESS, a) m(PyList_SetSlice, ACCESS, a) \
+    m(PyList_Append, ACCESS, a) m(PySet_Contains, ACCESS, a) m(PySet_Add, ACCESS, a) \
+    m(PySet_Discard, ACCESS, a) \
+    ATOMICS(m, 32) ATOMICS(m, 64) \
     m(PyEval_SaveThread, PAUSE, 1) m(_Py_DecRefShared, PAUSE, 1) \
     m(_Py_MergeZeroLocalRefcount, PAUSE, 1)
 // clang-format on
 
 static PER_THREAD PyObject *listener;
-static PER_THREAD long locks_taken;
+static PER_THREAD long locks_taken, points_passed;
 
 /* A thread that waits in Python gives up its critical sections. Only at a pause may it do that. */
 static void tell(enum sort sort, word memory, void *caller) {
@@ -48,10 +56,10 @@ static void tell(enum sort sort, word memory, void *caller) {
 
 static void pass(enum sort sort, word memory, void *caller) {
     if (!memory) return;
-    locks_taken += sort == LOCK;
-    PyThreadState *thread = listener ? PyThreadState_GetUnchecked() : NULL;
-    if (listener && (sort != PAUSE || (thread && thread->critical_section)))
-        tell(sort, memory, caller);
+    PyThreadState *thread = sort == PAUSE ? PyThreadState_GetUnchecked() : NULL;
+    if (sort == PAUSE && !(thread && thread->critical_section)) return;
+    locks_taken += sort == LOCK, points_passed++;
+    if (listener) tell(sort, memory, caller);
 }
 
 #define POINT(name, sort, memory) \
@@ -81,11 +89,11 @@ static PyObject *listen_at_points(PyObject *Py_UNUSED(module), PyObject *functio
     Py_RETURN_NONE;
 }
 
-/* By this thread, since it last asked. */
-static PyObject *take_lock_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    long count = locks_taken;
-    locks_taken = 0;
-    return PyLong_FromLong(count);
+/* The locks that this thread has taken since it last asked, and all the points that it passed. */
+static PyObject *take_point_counts(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    PyObject *counts = Py_BuildValue("ll", locks_taken, points_passed);
+    locks_taken = points_passed = 0;
+    return counts;
 }
 
 END_UNSEEN
@@ -93,6 +101,6 @@ END_UNSEEN
 PyMethodDef ci_toolkit_stop_points[] = {
     {"add_stop_points", add_stop_points, METH_NOARGS, NULL},
     {"listen_at_points", listen_at_points, METH_O, NULL},
-    {"take_lock_count", take_lock_count, METH_NOARGS, NULL},
+    {"take_point_counts", take_point_counts, METH_NOARGS, NULL},
     {0},
 };

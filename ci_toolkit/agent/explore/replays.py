@@ -1,0 +1,154 @@
+"""Runs a test again, to find the spots at which it reaches new code, or to stop at those."""
+
+import os
+import zlib
+from collections.abc import Callable
+from sys import monitoring
+from types import CodeType, FrameType
+from typing import Any
+
+from ..calls import Calls
+from ..channel import host
+from .instructions import EMPTY, layout_of
+from .messages import Arrived, Operand, Passed, Replay, Simple, Trial
+from .project import Call, Project, defined_by
+from .sanitizer import sanitizer
+from .tracking import RETURNING, Enough, Position, Track, position_of, spot_at
+from .transcript import Transcript
+from .writing import Writer
+
+_MOST_SPOTS = 300  # of one test
+_MOST_OPERANDS, _MOST_RELATIVES = 16, 3
+
+
+def _passed(position: Position) -> Passed:
+    return {"spot": spot_at(position), "news": [], "entered": [], "locks": 0, "points": 0}
+
+
+class Replaying(Track):
+    def __init__(self) -> None:
+        super().__init__()
+        self.passed: dict[Position, Passed] = {}
+        self.has_enough = self._has_raised = False
+
+    def stop_if_done(self) -> None:
+        """Once, so that the test's own clean-up runs. Never in a fixture, which would lose its."""
+        if self.has_enough and self.stride > 0 and not self._has_raised:
+            self._has_raised = True
+            raise Enough
+
+    def end_body(self) -> None:
+        self._has_raised = True
+
+
+class Scout(Replaying):
+    def __init__(self, order: Replay) -> None:
+        super().__init__()
+        self._missing = order["wanted"] if order["purpose"] == "scout" else -1
+        self._lines: list[int] = []
+
+    def note_line(self, code: CodeType, line: int) -> object:
+        self._lines.append(zlib.crc32(os.fsencode(code.co_filename), line))
+        return monitoring.DISABLE
+
+    def interrupt(self, position: Position) -> None:
+        blocks = sanitizer.take_news() if self._missing > 0 else 0
+        if blocks or self._lines:
+            self.passed.setdefault(position, _passed(position))["news"] += self._lines
+            self._lines, self._missing = [], self._missing - blocks
+            self.has_enough = self._missing == 0 or len(self.passed) >= _MOST_SPOTS
+
+    def begin(self, position: Position, frame: FrameType) -> None:
+        if self.has_enough:
+            self.stop_if_done()
+
+
+class Visitor(Replaying):
+    def __init__(
+        self,
+        order: Replay,
+        project: Project,
+        calls: Calls,
+        run_trial: Callable[[Trial, dict[str, Any]], None],
+    ) -> None:
+        super().__init__()
+        self._purpose, self._project, self._calls = order["purpose"], project, calls
+        self._run_trial, self._pid = run_trial, os.getpid()
+        self._waiting = {position_of(spot): index for index, spot in enumerate(order["spots"])}
+        self._transcript = Transcript(project) if self._purpose == "transcribe" else None
+        self._kept: dict[str, Any] = {}
+        self._known_operations = len(project.inventory.operations)
+
+    def _call_at(self, position: Position, frame: FrameType) -> Call | None:
+        if position[1] == RETURNING:
+            return None
+        action = layout_of(frame.f_code).action(frame, position[1])
+        is_whole = not any(one is EMPTY for one in action.operands)
+        return self._project.call(action) if is_whole and action.operands else None
+
+    def between(self, frame: FrameType, offset: int) -> None:
+        if self._transcript:
+            self._transcript.after(frame, offset)
+
+    def begin(self, position: Position, frame: FrameType) -> None:
+        if self.has_enough:
+            self.stop_if_done()
+        is_wanted = position in self._waiting and os.getpid() == self._pid
+        if not (is_wanted or self._transcript):
+            return
+        call = self._call_at(position, frame)
+        if is_wanted:
+            self._arrive(self._waiting.pop(position), call, frame)
+            self.passed[position] = _passed(position)
+            self._calls.forget_reached()
+            sanitizer.take_point_counts()
+        if call and self._transcript:
+            self._transcript.before(call, frame, position[1])
+
+    def end(self, position: Position) -> None:
+        if passed := self.passed.get(position):
+            passed["locks"], passed["points"] = sanitizer.take_point_counts()
+            passed["entered"] = self._calls.newly_reached()
+            self.has_enough = not self._waiting
+
+    def _operand(self, name: str, thing: object) -> Operand:
+        operand: Operand = {**self._project.thing(thing), "name": name}
+        if self._transcript:
+            source = self._transcript.write(thing)
+        elif self._purpose == "describe":
+            source = Writer(copies_files=False).written(thing)
+        else:
+            source = None
+            # Keeping any of these alive could change the test's way.
+            if operand["sort"] != "project" and not defined_by(type(thing), "__release_buffer__"):
+                operand["kept"] = f"kept_{len(self._kept)}"
+                self._kept[operand["kept"]] = thing
+        if source:
+            operand["source"] = source
+        return operand
+
+    def _arrive(self, index: int, call: Call | None, frame: FrameType) -> None:
+        if not call or len(call.operands) > _MOST_OPERANDS:
+            call = Call("", [], "", "a destructor" if call is None else call.label)
+        things = [*call.operands, *self._project.relatives(call.operands, frame)[:_MOST_RELATIVES]]
+        # One object has one name, wherever it stands.
+        names = [f"live_{list(map(id, things)).index(id(one))}" for one in things]
+        operands = list(map(self._operand, names, things))
+        sources = [one["source"] for one in operands if "source" in one]
+        code, operations = frame.f_code, list(self._project.inventory.operations.values())
+        arrived: Arrived = {
+            "event": "arrived",
+            "spot": index,
+            "place": {"function": code.co_name, "file": code.co_filename, "line": frame.f_lineno or 0},
+            "template": call.template,
+            "callee": call.callee,
+            "label": call.label,
+            "operands": operands[: len(call.operands)],
+            "relatives": operands[len(call.operands) :],
+            "operations": operations[self._known_operations :],
+            "histories": self._transcript.histories(sources) if self._transcript else [],
+        }
+        self._known_operations = len(operations)
+        host.send(arrived)
+        while self._purpose == "visit" and (order := host.receive_any(Trial, Simple))["do"] == "try":
+            self._run_trial(order, {**self._kept, **dict(zip(names, things, strict=True))})
