@@ -1,62 +1,82 @@
-"""Arguments to try where the tests give none. No guess names a path or an address."""
+"""Calls to try where the tests make none. No guess names a path or an address."""
 
+import ast
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from ci_toolkit.agent.explore.values import HOLE, Value
-from ci_toolkit.agent.messages import Operation
-from ci_toolkit.explore.source import SYNTAX
+from ci_toolkit.agent.explore.messages import Operation
+from ci_toolkit.explore.sites import SUBJECT
 
-Arguments = tuple[Value, ...]
-
-_ZERO, _ONE, _THREE = (Value(text, kind="int") for text in "013")
-_TEXT, _BYTES = Value("'a'", kind="str"), Value("b'ab'", kind="bytes")
-_FLOAT, _NONE = Value("1.5", kind="float"), Value("None", kind="NoneType")
-_FUNCTION = Value("lambda *args, **kwargs: None", kind="function")
-
-
-def _list(*items: Value) -> Value:
-    return Value(f"[{', '.join(HOLE * len(items))}]", items, "list")
-
-
-CONTAINERS = (
-    _list(_ONE, _ZERO, _ONE),
-    Value(f"{{{HOLE}: {HOLE}}}", (_TEXT, _ONE), "dict"),
-    Value(f"bytearray({HOLE})", (_BYTES,), "bytearray"),
-    _list(_TEXT, _TEXT),
-    _list(Value(f"({HOLE}, {HOLE})", (_TEXT, _ONE), "tuple")),
-)
+_ZERO, _ONE, _THREE, _TEXT, _BYTES, _FLOAT, _NONE = "0", "1", "3", "'a'", "b'ab'", "1.5", "None"
+_FUNCTION = "(lambda *args, **kwargs: None)"
+CONTAINERS = {
+    "[1, 0, 1]": "list",
+    "{'a': 1}": "dict",
+    "bytearray(b'ab')": "bytearray",
+    "['a', 'a']": "list",
+    "[('a', 1)]": "list",
+}
 _SINGLES = (_ONE, _TEXT, _THREE, _ZERO, _BYTES, _FLOAT, *CONTAINERS, _FUNCTION, _NONE)
 _COMMONEST = (_ONE, _TEXT, _ZERO, _BYTES, _FLOAT)
-_SCALARS = ("int", "str", "bytes", "float")
 _MOST_OWN = 3
 
+_OPERATORS = {
+    "add": "+", "sub": "-", "mul": "*", "matmul": "@", "truediv": "/", "floordiv": "//",
+    "mod": "%", "pow": "**", "lshift": "<<", "rshift": ">>", "and": "&", "xor": "^", "or": "|",
+}  # fmt: skip
+_COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "gt": ">", "ge": ">="}
+_BUILTINS = "len iter next repr str hash bool int float abs reversed"
+_SYNTAX = {
+    **{f"__{name}__": f"{{0}} {sign} {{1}}" for name, sign in (_OPERATORS | _COMPARISONS).items()},
+    **{f"__i{name}__": f"operator.i{name}({{0}}, {{1}})" for name in _OPERATORS},
+    **{f"__r{name}__": f"{{0}}.__r{name}__({{1}})" for name in _OPERATORS},
+    **{f"__{name}__": f"{name}({{0}})" for name in _BUILTINS.split()},
+    "__neg__": "-{0}",
+    "__pos__": "+{0}",
+    "__invert__": "~{0}",
+    "__buffer__": "memoryview({0})",
+    "__contains__": "{1} in {0}",
+    "__getitem__": "{0}[{1}]",
+    "__setitem__": "{0}[{1}] = {2}",
+    "__delitem__": "del {0}[{1}]",
+    "__getattribute__": "getattr({0}, {1})",
+    "__setattr__": "setattr({0}, {1}, {2})",
+    "__delattr__": "delattr({0}, {1})",
+}
 
-def own_values(state: Value) -> list[Value]:
+Arguments = tuple[str, ...]
+
+
+def _syntax(operation: Operation) -> str:
+    """Where the kind of operation fixes how it is written."""
+    member = operation["member"]
+    forms = {"get": f"{{0}}.{member}", "set": f"{{0}}.{member} = {{1}}", "method": _SYNTAX.get(member, "")}
+    return forms.get(operation["form"], "")
+
+
+def text_of(operation: Operation, callee: str, arguments: Arguments) -> str:
+    """`callee` is for what is not called on an object."""
+    if syntax := _syntax(operation):
+        return syntax.format(SUBJECT, *arguments)
+    member = "" if operation["member"] == "__call__" else f".{operation['member']}"
+    return f"{callee or SUBJECT + member}({', '.join(arguments)})"
+
+
+def own_values(setup: Sequence[str]) -> list[str]:
     """Those that went into an object. They are likely to be its keys."""
-    scalars = (one for one in state.walk() if one.kind in _SCALARS and not one.operation)
-    return list(dict.fromkeys(reversed(list(scalars))))[:_MOST_OWN]
+    nodes = (node for line in setup for node in ast.walk(ast.parse(line)))
+    values = (one.value for one in nodes if isinstance(one, ast.Constant))
+    texts = [ascii(one) for one in values if type(one) in (int, str, bytes, float)]
+    return list(dict.fromkeys(one for one in reversed(texts) if "/" not in one))[:_MOST_OWN]
 
 
-def arity(operation: Operation) -> int | None:
-    """Beside the object, where the kind of operation fixes it."""
-    if operation["form"] in ("get", "set"):
-        return int(operation["form"] == "set")
-    syntax = SYNTAX.get(operation["member"]) if operation["form"] == "method" else None
-    return syntax.count("{") - 1 if syntax else None
-
-
-def with_own_values(operation: Operation, own: Sequence[Value]) -> list[Arguments]:
-    guesses: list[Arguments] = [*((one,) for one in own), *((one, _THREE) for one in own[:2])]
-    return [one for one in guesses if arity(operation) in (None, len(one))]
-
-
-def stages(operation: Operation, natives: Sequence[Value]) -> Iterator[list[Arguments]]:
+def stages(operation: Operation, own: Sequence[str], natives: Sequence[str]) -> Iterator[list[Arguments]]:
     """Ever longer lists of arguments. A stage is needed only if no earlier one was accepted."""
-    others = (*natives, *CONTAINERS[:3], _FUNCTION)
+    others = (*natives, *list(CONTAINERS)[:3], _FUNCTION)
     everything: list[list[Arguments]] = [
-        [(), *((one,) for one in (*_SINGLES, *natives))],
+        [(), *((one,) for one in (*own, *_SINGLES, *natives))],
         [
+            *((one, _THREE) for one in own),
             *product(_COMMONEST, repeat=2),
             *product(others, _COMMONEST[:2]),
             *product(_COMMONEST[:2], others),
@@ -69,6 +89,7 @@ def stages(operation: Operation, natives: Sequence[Value]) -> Iterator[list[Argu
             (_ONE,) * 4,
         ],
     ]
+    arity = _syntax(operation).count("{") - 1
     for stage in everything:
-        if fitting := [one for one in stage if arity(operation) in (None, len(one))]:
+        if fitting := [one for one in dict.fromkeys(stage) if arity in (-1, len(one))]:
             yield fitting

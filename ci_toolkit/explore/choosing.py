@@ -1,0 +1,78 @@
+"""Chooses the tests to run again, so that together they reach all code that any test does."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from ci_toolkit.run.lines.coverage import Coverage
+from ci_toolkit.run.lines.tables import RANK_MASK, Flag, Table, ranks_of
+from ci_toolkit.run.model import Case
+
+OUT_OF_TIME = "the time ran out"
+
+
+class Chosen(NamedTuple):
+    case: Case
+    rank: int  # its blocks have that as their owner
+    blocks: int
+
+
+class Chooser:
+    def __init__(self, coverage: Coverage, cases: Iterable[Case], obstacles: Mapping[str, str]) -> None:
+        self._coverage, self._obstacles = coverage, obstacles
+        self._cases = {rank: case for case in cases for rank in ranks_of(case.id)}
+        self.finished: set[int] = set()  # ranks
+        self._first_owners: dict[Table, list[int]] = {}
+        coverage.explain = self._explain
+
+    def _ranked(self, blocks: Counter[int]) -> list[Chosen]:
+        """The test with the most to give first."""
+        chosen = (Chosen(self._cases[rank], rank, n) for rank, n in blocks.items() if rank in self._cases)
+        return sorted(chosen, key=lambda one: (-one.blocks, one.case.id))
+
+    def first_choice(self) -> list[Chosen]:
+        blocks: Counter[int] = Counter()
+        for table in self._coverage.tables.all():
+            owners = table.owners[0]
+            for block in table.reached():
+                owners[block] &= RANK_MASK
+                blocks[owners[block]] += 1
+            self._first_owners[table] = owners.tolist()
+        return self._ranked(blocks)
+
+    def second_choice(self) -> list[Chosen]:
+        """Other tests, for the lines that the first could not race."""
+        blocks: Counter[int] = Counter()
+        for table, block in {one for own in self._coverage.not_raced().values() for one in own}:
+            first, second = (owners[block] for owners in table.owners)
+            if self._cases.get(first) != self._cases.get(second):
+                table.owners[0][block] = second
+                blocks[second] += 1
+        return self._ranked(blocks)
+
+    def _explain(self, table: Table, block: int) -> str:
+        flags, owners = table.flags[block], self._first_owners.get(table)
+        if not owners or not (case := self._cases.get(owners[block])):
+            return "only a test's own process ran it, which exploring does not follow"
+        if flags & Flag.TRIED and flags & Flag.IN_THREADS:
+            return "the threads that ran it were ordered, as by a lock in Python code"
+        if owners[block] not in self.finished:
+            return OUT_OF_TIME
+        if not flags & Flag.SEEN_AGAIN:
+            return "its test did not reach it when run again, alone"
+        if flags & Flag.TRIED:
+            return "only one of two calls reaches it, as on first use"
+        return self._obstacles.get(case.id, "its call took another path in a second thread's company")
+
+
+def spread(cases: Sequence[Case]) -> list[Case]:
+    """One test of each group before a second of any, and of each function before its variants."""
+    groups: dict[str, dict[str, list[Case]]] = {}
+    for case in sorted(cases, key=lambda case: case.id):
+        groups.setdefault(case.file, {}).setdefault(case.id.partition("[")[0], []).append(case)
+    return _in_rounds(_in_rounds(functions.values()) for functions in groups.values())
+
+
+def _in_rounds(lists: Iterable[list[Case]]) -> list[Case]:
+    return [case for row in zip_longest(*lists) for case in row if case]

@@ -1,0 +1,171 @@
+"""Decides which of a trial's reports are findings, and names the two calls behind each."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ci_toolkit import events
+from ci_toolkit.agent.explore.trial_limits import TRIAL_FILE, name_in_frames
+from ci_toolkit.explore.lab import Answer
+from ci_toolkit.explore.sites import Call, Site
+from ci_toolkit.findings import stacks
+from ci_toolkit.findings.identity import finding_id, label
+from ci_toolkit.findings.judge import Judge, Ruling
+from ci_toolkit.findings.memory import Circumstances
+from ci_toolkit.sanitizer.matching import rule_type
+from ci_toolkit.sanitizer.model import Report, Stack
+
+# One missing lock makes every writer race with every reader. Beyond this many findings, a type
+# adds only those that name a new function.
+ALL_FINDINGS = 12
+
+RAW_BUFFER = "explored calls shared a raw buffer, which is for their callers to guard"
+FOREIGN = "explored calls shared another library's object, which is for their callers to guard"
+MISUSE = "explored calls misused a lock or a thread, as no caller would"
+CPYTHONS = "explored calls met a fault of CPython's own"
+CUT_OFF = "its trial ended before it was complete"
+NO_NEWS = "its explored calls have other findings, or fail in one thread too"
+
+_ADDRESS = re.compile(r" at (0x[0-9a-f]+)")
+
+
+@dataclass
+class Race:
+    """Two calls, and what the sanitizer said of them."""
+
+    site: Site
+    first: Call
+    second: Call
+    sharing: events.Sharing
+    reports: list[Report]
+    python: Mapping[int, events.PythonStack]
+    meets_in_own_block: bool = False
+    only_reads: bool = False
+    schedule: tuple[events.Step, ...] = field(default=())
+
+
+def _address(report: Report) -> int:
+    found = _ADDRESS.search(report.accesses[0].title) if report.accesses else None
+    return int(found[1], 16) if found else 0
+
+
+def _functions(report: Report) -> set[str]:
+    frames = map(stacks.telling_frame, report.accesses)
+    return {label(frame) for frame in frames if frame and frame.origin == "code"}
+
+
+def _why_not_followed(report: Report, ruling: Ruling) -> str:
+    """Nobody wrote these pairs, so only a race or a crash that the project can fix is of use."""
+    if ruling.standing == "set aside":
+        return ruling.reason
+    if not (report.is_crash or rule_type(report.kind) in ("race", "deadlock")):
+        return MISUSE
+    if not (report.is_crash or report.complete):
+        return CUT_OFF
+    return CPYTHONS if ruling.role == "interpreter" else ""
+
+
+class Evidence:
+    def __init__(self, judge: Judge, *, takes_all: bool) -> None:
+        self._judge, self._takes_all = judge, takes_all
+        self.set_aside: Counter[str] = Counter()
+        self.racing: set[str] = set()  # the names of calls
+        self._sharings: dict[str, int] = {}  # the least that each finding has needed
+        self._findings = defaultdict[str, set[str]](set)  # by subject
+        self._functions = defaultdict[str, set[str]](set)
+
+    def is_riddled(self, subject: str) -> bool:
+        return len(self._findings[subject]) >= ALL_FINDINGS and not self._takes_all
+
+    def followed(self, answer: Answer) -> Iterator[Report]:
+        """The reports that may be findings. It counts the others."""
+        for report, ruling in answer.ruled:
+            if reason := _why_not_followed(report, ruling):
+                self.set_aside[reason] += 1
+            else:
+                yield report
+
+    def _is_the_callers(self, report: Report, answer: Answer, site: Site, second: Call) -> str:
+        """Whether the memory is that of an operand which is not the project's."""
+        address = _address(report)
+        if any(start <= address < end for start, end in answer.outcome.get("buffers", ())):
+            return RAW_BUFFER
+        sorts = {site.things[name]["sort"] for name in second.uses if name in site.things}
+        if "other" not in sorts:
+            return ""
+        frames, owners = stacks.written_frames(report.allocation) if report.allocation else [], self._judge.owners
+        is_made_elsewhere = report.allocation and owners.role(owners.nearest(frames)) != "project"
+        is_in_it = report.holder.rpartition(".")[2] in (
+            one["kinds"][0] for one in site.things.values() if one["sort"] == "other"
+        )
+        is_iterator = any(one["is_iterator"] for one in site.things.values())
+        return FOREIGN if not is_iterator and (is_made_elsewhere or is_in_it) else ""
+
+    def races(
+        self, site: Site, answer: Answer, calls: Iterable[Call], *, with_faults: bool = False
+    ) -> list[Race]:
+        """Those with news, among the `calls` that were made."""
+        by_frame = {name_in_frames(one.text): one for one in calls}
+        found: dict[tuple[Call, Call], Race] = {}
+        for report in self.followed(answer):
+            both = [_call_behind(one, answer, by_frame) or site.call for one in report.accesses]
+            first, second = sorted([*both, site.call, site.call][:2], key=lambda one: one != site.call)
+            if report in answer.faults and not with_faults:
+                self.set_aside[NO_NEWS] += 1
+            elif reason := self._is_the_callers(report, answer, site, second):
+                self.set_aside[reason] += 1
+            elif self.is_news(site, report, sharing := site.sharing(first, second), first, second):
+                python = _with_tests_frames(answer.python, by_frame)
+                race = found.setdefault((first, second), Race(site, first, second, sharing, [], python))
+                race.reports.append(report)
+                race.meets_in_own_block |= _address(report) in answer.outcome.get("own_blocks", ())
+        return list(found.values())
+
+    def is_news(self, site: Site, report: Report, sharing: events.Sharing, *calls: Call) -> bool:
+        """A known finding is news if it shows with less shared, or from public calls."""
+        self.racing.update(one.name for one in calls if one.name)
+        name, functions, subject = finding_id(report), _functions(report), site.subject
+        needs = events.SHARINGS.index(sharing) + 3 * any(one.is_private for one in calls)
+        is_more_of_it = self.is_riddled(subject) and functions <= self._functions[subject]
+        if needs >= self._sharings.get(name, 0 if is_more_of_it and needs else 9):
+            self.set_aside[NO_NEWS] += 1
+            return False
+        self._sharings[name] = needs
+        self._findings[subject].add(name)
+        self._functions[subject] |= functions
+        return True
+
+
+def _call_behind(stack: Stack, answer: Answer, by_frame: Mapping[str, Call]) -> Call | None:
+    listed = (answer.python[token] for token in stack.tokens if token in answer.python)
+    frames = (frame for one in listed for frame in one.frames if frame.file == TRIAL_FILE)
+    return next((by_frame[one.function] for one in frames if one.function in by_frame), None)
+
+
+def _with_tests_frames(
+    python: Mapping[int, events.PythonStack], by_frame: Mapping[str, Call]
+) -> dict[int, events.PythonStack]:
+    """A trial's line stands for the line of the test that it was taken from."""
+
+    def mended(frames: Sequence[events.PythonFrame]) -> Iterator[events.PythonFrame]:
+        for frame in frames:
+            if frame.file == TRIAL_FILE:
+                call = by_frame.get(frame.function)
+                yield from [call.place] if call and call.place else []
+                return
+            yield frame
+
+    return {t: one.model_copy(update={"frames": tuple(mended(one.frames))}) for t, one in python.items()}
+
+
+def named_by_stacks(race: Race, names: Mapping[str, str]) -> Race:
+    """A call that reaches the project through other code is named for where it got to."""
+    seen = Circumstances(race.python)
+    # A report has the later access first, and the site's call is made first.
+    earlier, *_, later = [seen.python_of(one).call for one in race.reports[0].accesses[::-1]] * 2 or [None] * 2
+    first, second = (
+        call if call.name else replace(call, name=names.get(key, key) if key else call.label)
+        for call, key in ((race.first, earlier), (race.second, later))
+    )
+    return replace(race, first=first, second=second)

@@ -1,0 +1,119 @@
+"""Explores the calls that tests make, where they make them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ci_toolkit.agent.explore.messages import Arrived, Passed, Spot
+from ci_toolkit.explore.choosing import Chosen
+from ci_toolkit.explore.evidence import Race
+from ci_toolkit.explore.guessing import Guesser, State
+from ci_toolkit.explore.interleaving import Interleaver
+from ci_toolkit.explore.lab import Station, Try
+from ci_toolkit.explore.ledger import Ledger, Misbehaved
+from ci_toolkit.explore.racing import Racer
+from ci_toolkit.explore.repertoire import Repertoire, samples_of
+from ci_toolkit.explore.reproducing import Reproducer
+from ci_toolkit.explore.sites import Call, Origin, Site, can_be_shared, live_site
+from ci_toolkit.run.model import Case
+
+_MOST_LOCAL = 8  # of a test's earlier calls, as partners of its later ones
+
+
+@dataclass
+class Studied:
+    """A test, with those of its calls that are worth exploring."""
+
+    case: Case
+    rank: int = 0
+    sites: list[Site] = field(default_factory=list)  # as they were when it was studied
+    news: list[list[int]] = field(default_factory=list)  # for each, its lines of Python
+    unwritten: set[str] = field(default_factory=set)  # the spots of those that have no source
+    guess_at: dict[str, str] = field(default_factory=dict)  # by spot: a type that only it has
+
+
+def spot_of(site: Site) -> Spot:
+    assert site.origin
+    return site.origin.spot
+
+
+@dataclass
+class Live:
+    ledger: Ledger
+    repertoire: Repertoire
+    racer: Racer
+    interleaver: Interleaver
+    guesser: Guesser
+
+    async def describe(self, station: Station, case: Case, scouted: Sequence[Passed]) -> tuple[Studied, list[Site]]:
+        """Also gives the sites that only a twin of the test can race."""
+        spots, arrivals, catalog = [one["spot"] for one in scouted], list[Arrived](), self.ledger.catalog
+
+        async def keep(arrived: Arrived, run: Try) -> None:
+            arrivals.append(arrived)
+
+        passed = await station.replay(case, "describe", spots=spots, on_arrival=keep) if spots else []
+        studied, every = Studied(case), []
+        for arrived, seen in zip(arrivals, passed, strict=False):
+            origin = Origin(case, spots[arrived["spot"]])
+            site = live_site(arrived, origin, catalog, takes_lock=bool(seen["locks"]))
+            site = replace(site, points=seen["points"])
+            if any(map(catalog.is_skipped, filter(None, (site.key, *seen["entered"])))):
+                self.ledger.note_obstacle(site, "explore.skip names its call")
+                continue
+            every.append(site)
+            if can_be_shared(arrived):
+                studied.sites.append(site)
+                studied.news.append(scouted[arrived["spot"]]["news"])
+                self.repertoire.learn(arrived, site)
+                if any("source" not in one for one in arrived["operands"] if one["sort"] != "project"):
+                    studied.unwritten.add(str(origin.spot))
+        return studied, every
+
+    async def study(self, station: Station, chosen: Chosen) -> Studied:
+        """Finds the test's calls that run its blocks, and races them with nothing shared."""
+        case = chosen.case
+        scouted = await station.replay(case, "scout", rank=chosen.rank, wanted=chosen.blocks)
+        studied, every = await self.describe(station, case, scouted)
+        if in_body := [one for one in every if spot_of(one)["visit"] > 0]:
+            answer = await station.twin(case, list(map(spot_of, in_body)))
+            races = list(self.ledger.races_of_twins(in_body, answer))
+            await Reproducer(self.ledger, station).record(races)
+        return replace(studied, rank=chosen.rank)
+
+    async def visit(self, station: Station, studied: Studied, *, task: str) -> None:
+        """`task` is to `race`, or to interleave `native` or `python` code, perhaps `-twice`."""
+        sites = [one for one in studied.sites if not task.startswith("native") or one.points > 1]
+        found: list[Race | Misbehaved] = []
+        local: list[tuple[str, Call]] = []
+
+        async def explore(arrived: Arrived, run: Try) -> None:
+            known = sites[arrived["spot"]]
+            assert known.origin
+            site = live_site(arrived, known.origin, self.ledger.catalog, takes_lock=known.call.takes_lock)
+            if not self.ledger.has_time or site.call.text != known.call.text:
+                return
+            if task == "race":
+                found.extend(await self.racer.race(site, run, local))
+                if kind := studied.guess_at.get(str(known.origin.spot)):
+                    found.extend(await self._guess_on(site, kind, run))
+            else:
+                in_python, stops = task.startswith("python"), 1 + task.endswith("-twice")
+                self.ledger.python_calls += task == "python"
+                found.extend(await self.interleaver.explore(site, run, local, in_python=in_python, stops=stops))
+            if str(known.origin.spot) in studied.unwritten:
+                local[:] = [*samples_of(arrived, site, "kept"), *local][:_MOST_LOCAL]
+
+        if sites:
+            await station.replay(studied.case, "visit", spots=list(map(spot_of, sites)), on_arrival=explore)
+            await Reproducer(self.ledger, station).record(found)
+
+    async def _guess_on(self, site: Site, kind: str, run: Try) -> list[Race]:
+        """For a type that only a test can make."""
+        name = next((one for one in site.objects if site.kind_of(one) == kind), "")
+        guesser, races = self.guesser.for_one_site(), []
+        for key in self.ledger.catalog.public_members(kind) if name else ():
+            await guesser.study(State(site, name), [key], run)
+        for guessed in guesser.sites:
+            if self.ledger.has_time:
+                races += await self.racer.race(replace(guessed, call=replace(guessed.call, test=site.call.test)), run)
+        return races

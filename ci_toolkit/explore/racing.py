@@ -1,0 +1,150 @@
+"""Races one call: with itself, with all else that its objects can do, and with functions.
+
+The call goes first, in the thread that would have made it. Further threads then take their turns,
+each with the calls on one object. Nothing orders them, so one trial covers many pairs.
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ci_toolkit.agent.explore.messages import Mode, Thing
+from ci_toolkit.explore.evidence import Race
+from ci_toolkit.explore.lab import Answer, Try
+from ci_toolkit.explore.ledger import Ledger
+from ci_toolkit.explore.repertoire import Repertoire
+from ci_toolkit.explore.sites import Call, Site
+
+_MOST_SUBJECTS = 3
+_MOST_FAULTS = 4  # of partners, after which a trial is given up
+_MOST_OVERLAPS = 2  # for each type, of pairs that have raced
+_RESULT = "result"
+_DRAIN = f"list(zip(range(100), {_RESULT}))"
+RIDDLED = "what they share already has many findings"
+
+
+class Racer:
+    def __init__(self, ledger: Ledger, repertoire: Repertoire) -> None:
+        self._ledger, self._repertoire = ledger, repertoire
+        self._catalog, self._evidence = ledger.catalog, ledger.evidence
+        self._overlaps: dict[str, int] = {}
+
+    def may_share(self, thing: Thing) -> bool:
+        return thing["sort"] != "project" or all(map(self._catalog.is_shareable, thing["kinds"]))
+
+    def groups(self, site: Site, local: Sequence[tuple[str, Call]] = ()) -> list[list[Call]]:
+        """The partners on each of its objects, and the functions. `local` are of this test alone."""
+        if site.call.is_private:
+            return []
+        groups = []
+        for name in dict.fromkeys((*site.objects, *site.things)):
+            thing = site.things[name]
+            own = [call.on(name) for kind, call in local if kind in thing["kinds"]]
+            if self.may_share(thing) and (calls := own + self._repertoire.partners(name, thing)):
+                groups.append(calls)
+        turn = zlib.crc32(repr((site.call.text, site.origin)).encode(errors="replace"))
+        functions = [call for kind, call in local if not kind] + self._repertoire.functions(turn)
+        return [*groups[:_MOST_SUBJECTS], *[functions] * bool(functions)]
+
+    async def race(self, site: Site, run: Try, local: Sequence[tuple[str, Call]] = ()) -> list[Race]:
+        call = site.call
+        again = [call] * all(self.may_share(site.things[name]) for name in call.uses)
+        groups = self.groups(site, local)
+        if self._evidence.is_riddled(site.subject) and call.name in self._evidence.racing:
+            self._ledger.pairs_left_out[RIDDLED] += sum(map(len, groups))
+            return []
+        races, result = await self._take_turns(site, run, "turns", again, groups)
+        if groups:
+            # In the other order, since one partner may spoil the object for the next. And what a
+            # call reads before it takes its lock races only with what comes before it has that.
+            mode: Mode = "early" if call.takes_lock else "turns"
+            races += (await self._take_turns(site, run, mode, [], [one[::-1] for one in groups]))[0]
+        for race in races:
+            await self._examine(race, run)
+        if result and (derived := self._walking(site, result)):
+            races += await self.race(derived, run, local)
+        return races
+
+    async def _take_turns(
+        self, site: Site, run: Try, mode: Mode, again: list[Call], groups: Sequence[list[Call]]
+    ) -> tuple[list[Race], Thing | None]:
+        # A partner that takes a lock orders all that its thread does afterwards.
+        threads = [again, *(sorted(one, key=lambda call: call.takes_lock) for one in groups)]
+        races, result = [], None
+        for _ in range(_MOST_FAULTS):
+            threads = [one for one in threads if one]
+            if not threads:
+                break
+            calls = [site.call, *(call for one in threads for call in one)]
+            answer = await site.run(run, mode, [site.call], *threads)
+            told = answer.outcome.get("calls", [])
+            done = calls[: len({one["line"] for one in told})]
+            result = next((one["result"] for one in told if "result" in one), None)
+            self._ledger.count(site, done[1:])
+            for one in told:
+                if one.get("slow") and one["line"] > len(again):
+                    self._repertoire.ban(calls[one["line"]])
+            is_alone = not answer.fault or await self._fails_alone(site, run, answer, calls, len(done))
+            races += self._evidence.races(site, answer, calls, with_faults=not is_alone)
+            if "fault" not in answer.outcome or not 0 < len(done) < len(calls):
+                break
+            tried = {*done[1:], calls[len(done)]}
+            threads = [[call for call in one if call not in tried] for one in threads]
+            again = []
+        return races, result
+
+    async def _fails_alone(
+        self, site: Site, run: Try, answer: Answer, calls: list[Call], done: int
+    ) -> bool:
+        """If so it is no race, and is listed apart. Else it took a second thread."""
+        fault, culprit = answer.outcome.get("fault"), calls[min(done, len(calls) - 1)]
+        if not done:
+            self._ledger.note_obstacle(site, f"its call {answer.fault}")
+        if answer.faults:
+            alone = await site.run(run, "probe", calls[: done + 1], [])
+            if not alone.fault:
+                return False
+            if not fault:  # the sanitizer went on after the use of freed memory
+                culprit = site.call
+        if fault == "crowded" or (fault == "blocked" and done):
+            self._ledger.pairs_left_out["one call waits for what the other holds"] += bool(done)
+        else:
+            self._ledger.note_fault(site, [*calls[: min(done, 1)], culprit], answer.fault)
+        if culprit != site.call and (fault != "crashed" or done == 1):
+            self._repertoire.ban(culprit)
+        return True
+
+    def _walking(self, site: Site, result: Thing) -> Site | None:
+        """A walk through the iterator or view that the call gave, beside what that came from."""
+        is_view = result["sort"] == "project" and result["is_iterable"]
+        is_copy = any(result["kinds"] == one["kinds"] for one in site.things.values())
+        is_part = result["is_iterator"] or (is_view and site.call.receiver and not is_copy)
+        if not is_part or _RESULT in site.things or not self.may_share(result):
+            return None
+        call = replace(site.call, text=_DRAIN, name="", uses=(_RESULT,), receiver=_RESULT)
+        return replace(
+            site,
+            call=replace(call, label=f"a walk through {site.call.name}"),
+            things={_RESULT: result, **site.things},
+            setup=(*site.setup, f"{_RESULT} = {site.call.text}"),
+            modules=(*site.modules, *site.call.modules),
+        )
+
+    async def _examine(self, race: Race, run: Try) -> None:
+        """While its objects are at hand: whether its calls only read, and what they do at once."""
+        site, pair = race.site, [race.first, race.second]
+        if race.sharing == "nothing":
+            return
+        race.only_reads = await only_reads(site, run, pair)
+        self._overlaps[site.subject] = count = self._overlaps.get(site.subject, 0) + 1
+        if count <= _MOST_OVERLAPS:
+            answer = await site.run(run, "overlap", pair[:1], pair[1:])
+            if answer.faults and not (await site.run(run, "overlap", pair)).fault:
+                race.when_overlapping = answer.fault
+
+
+async def only_reads(site: Site, run: Try, calls: Sequence[Call]) -> bool:
+    """As far as a caller can tell."""
+    calls = list(dict.fromkeys(calls))
+    told = (await site.run(run, "changes", calls, subjects=site.things)).outcome.get("calls", [])
+    return len(told) == len(calls) and not any(one["changes"] for one in told)
