@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import unittest
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -83,7 +84,7 @@ class UnittestStage:
         return str(sys.modules[type(self._tests[test]).__module__].__file__)
 
     def _in_its_class(self, test: str, run: Callable[[Any], object]) -> None:
-        self._tests[test].run = run  # type: ignore[method-assign, assignment]
+        self._tests[test].run = run  # type: ignore[method-assign]
         unittest.TestSuite([self._tests[test]]).run(unittest.TestResult())
 
     def perform(self, test: str, around_body: Callable[[Callable[[], object]], None]) -> None:

@@ -19,7 +19,9 @@ class Chosen(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, coverage: Coverage, cases: Iterable[Case], obstacles: Mapping[str, str]) -> None:
+    def __init__(
+        self, coverage: Coverage, cases: Iterable[Case], obstacles: Mapping[str, str]
+    ) -> None:
         self._coverage, self._obstacles = coverage, obstacles
         self._cases = {rank: case for case in cases for rank in ranks_of(case.id)}
         self.finished: set[int] = set()  # ranks
@@ -28,7 +30,9 @@ class Chooser:
 
     def _ranked(self, blocks: Counter[int]) -> list[Chosen]:
         """The test with the most to give first."""
-        chosen = (Chosen(self._cases[rank], rank, n) for rank, n in blocks.items() if rank in self._cases)
+        chosen = (
+            Chosen(self._cases[rank], rank, n) for rank, n in blocks.items() if rank in self._cases
+        )
         return sorted(chosen, key=lambda one: (-one.blocks, one.case.id))
 
     def first_choice(self) -> list[Chosen]:
@@ -63,7 +67,9 @@ class Chooser:
             return "its test did not reach it when run again, alone"
         if flags & Flag.TRIED:
             return "only one of two calls reaches it, as on first use"
-        return self._obstacles.get(case.id, "its call took another path in a second thread's company")
+        return self._obstacles.get(
+            case.id, "its call took another path in a second thread's company"
+        )
 
 
 def spread(cases: Sequence[Case]) -> list[Case]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ci_toolkit import events
 from ci_toolkit.agent.explore.trial_limits import TRIAL_FILE, name_in_frames
@@ -13,6 +13,7 @@ from ci_toolkit.findings import stacks
 from ci_toolkit.findings.identity import finding_id, label
 from ci_toolkit.findings.judge import Judge, Ruling
 from ci_toolkit.findings.memory import Circumstances
+from ci_toolkit.run.catalog import Catalog
 from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.model import Report, Stack
 
@@ -42,7 +43,8 @@ class Race:
     python: Mapping[int, events.PythonStack]
     meets_in_own_block: bool = False
     only_reads: bool = False
-    schedule: tuple[events.Step, ...] = field(default=())
+    when_overlapping: str = ""  # what the calls then did, if they did harm
+    schedule: tuple[events.Step, ...] = ()
 
 
 def _address(report: Report) -> int:
@@ -94,7 +96,8 @@ class Evidence:
         sorts = {site.things[name]["sort"] for name in second.uses if name in site.things}
         if "other" not in sorts:
             return ""
-        frames, owners = stacks.written_frames(report.allocation) if report.allocation else [], self._judge.owners
+        owners = self._judge.owners
+        frames = stacks.written_frames(report.allocation) if report.allocation else []
         is_made_elsewhere = report.allocation and owners.role(owners.nearest(frames)) != "project"
         is_in_it = report.holder.rpartition(".")[2] in (
             one["kinds"][0] for one in site.things.values() if one["sort"] == "other"
@@ -110,17 +113,35 @@ class Evidence:
         found: dict[tuple[Call, Call], Race] = {}
         for report in self.followed(answer):
             both = [_call_behind(one, answer, by_frame) or site.call for one in report.accesses]
-            first, second = sorted([*both, site.call, site.call][:2], key=lambda one: one != site.call)
+            first, second = sorted(
+                [*both, site.call, site.call][:2], key=lambda one: one != site.call
+            )
             if report in answer.faults and not with_faults:
                 self.set_aside[NO_NEWS] += 1
             elif reason := self._is_the_callers(report, answer, site, second):
                 self.set_aside[reason] += 1
             elif self.is_news(site, report, sharing := site.sharing(first, second), first, second):
                 python = _with_tests_frames(answer.python, by_frame)
-                race = found.setdefault((first, second), Race(site, first, second, sharing, [], python))
+                race = found.setdefault(
+                    (first, second), Race(site, first, second, sharing, [], python)
+                )
                 race.reports.append(report)
                 race.meets_in_own_block |= _address(report) in answer.outcome.get("own_blocks", ())
         return list(found.values())
+
+    def races_apart(self, site: Site, answer: Answer, *, shares: bool) -> list[Race]:
+        """Of the call with itself, on separate objects. If it `shares` some, globals count."""
+        reports = []
+        for report in self.followed(answer):
+            if report in answer.faults or (shares and not report.variable):
+                self.set_aside[NO_NEWS] += 1
+            elif self.is_news(site, report, "nothing", site.call):
+                reports.append(report)
+        python = _with_tests_frames(answer.python, {})
+        is_own = any(_address(one) in answer.outcome.get("own_blocks", ()) for one in reports)
+        return [Race(site, site.call, site.call, "nothing", reports, python, is_own)] * bool(
+            reports
+        )
 
     def is_news(self, site: Site, report: Report, sharing: events.Sharing, *calls: Call) -> bool:
         """A known finding is news if it shows with less shared, or from public calls."""
@@ -156,16 +177,20 @@ def _with_tests_frames(
                 return
             yield frame
 
-    return {t: one.model_copy(update={"frames": tuple(mended(one.frames))}) for t, one in python.items()}
+    return {
+        t: one.model_copy(update={"frames": tuple(mended(one.frames))}) for t, one in python.items()
+    }
 
 
-def named_by_stacks(race: Race, names: Mapping[str, str]) -> Race:
+def named_by_stacks(race: Race, catalog: Catalog) -> Race:
     """A call that reaches the project through other code is named for where it got to."""
-    seen = Circumstances(race.python)
     # A report has the later access first, and the site's call is made first.
-    earlier, *_, later = [seen.python_of(one).call for one in race.reports[0].accesses[::-1]] * 2 or [None] * 2
+    keys = [Circumstances(race.python).python_of(one).call for one in race.reports[0].accesses]
     first, second = (
-        call if call.name else replace(call, name=names.get(key, key) if key else call.label)
-        for call, key in ((race.first, earlier), (race.second, later))
+        call if call.name or not key else replace(call, name=catalog.name(key))
+        for call, key in (
+            (race.first, keys[-1] if keys else ""),
+            (race.second, next(iter(keys), "")),
+        )
     )
     return replace(race, first=first, second=second)

@@ -1,4 +1,4 @@
-"""Takes calls from the examples in a project's docstrings, where they run code that no test does."""
+"""Takes the calls in a project's docstrings that run code which no test does."""
 
 import ast
 import builtins
@@ -23,7 +23,9 @@ def _statements(docstring: str, module: str) -> list[str]:
     lines = [line for line in lines if "import *" not in line][:_MOST_STATEMENTS]
     free = set(names_in(*lines)) - {*names_in(*lines, assigned=True), *vars(builtins)}
     top = module.partition(".")[0]
-    imports = [f"import {top}" if one == top else f"from {module} import {one}" for one in sorted(free)]
+    imports = [
+        f"import {top}" if one == top else f"from {module} import {one}" for one in sorted(free)
+    ]
     return imports + lines
 
 
@@ -38,8 +40,12 @@ async def sites_in(docstring: str, module: str, run: Try) -> list[Site]:
             text = ast.unparse(statement.value) if is_plain else line
             uses = tuple(one for one in names_in(text) if one in things)
             receiver = next((one for one in uses if text.startswith((f"{one}.", f"{one}["))), "")
-            call = Call(text, "", uses, receiver, takes_lock=bool(told["locks"]), label="an example")
-            sites.append(Site(call, {one: things[one] for one in uses}, tuple(setup), points=told["points"]))
+            call = Call(
+                text, "", uses, receiver, takes_lock=bool(told["locks"]), label="an example"
+            )
+            sites.append(
+                Site(call, {one: things[one] for one in uses}, tuple(setup), points=told["points"])
+            )
         if "error" not in told:
             setup.append(line)
             things |= {name: one for name, one in told["names"].items() if one["sort"] != "value"}

@@ -50,7 +50,11 @@ Arguments = tuple[str, ...]
 def _syntax(operation: Operation) -> str:
     """Where the kind of operation fixes how it is written."""
     member = operation["member"]
-    forms = {"get": f"{{0}}.{member}", "set": f"{{0}}.{member} = {{1}}", "method": _SYNTAX.get(member, "")}
+    forms = {
+        "get": f"{{0}}.{member}",
+        "set": f"{{0}}.{member} = {{1}}",
+        "method": _SYNTAX.get(member, ""),
+    }
     return forms.get(operation["form"], "")
 
 
@@ -70,7 +74,9 @@ def own_values(setup: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(one for one in reversed(texts) if "/" not in one))[:_MOST_OWN]
 
 
-def stages(operation: Operation, own: Sequence[str], natives: Sequence[str]) -> Iterator[list[Arguments]]:
+def stages(
+    operation: Operation, own: Sequence[str], natives: Sequence[str]
+) -> Iterator[list[Arguments]]:
     """Ever longer lists of arguments. A stage is needed only if no earlier one was accepted."""
     others = (*natives, *list(CONTAINERS)[:3], _FUNCTION)
     everything: list[list[Arguments]] = [

@@ -1,5 +1,6 @@
 """Finds calls that work, for the operations and the paths that no test takes."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +31,9 @@ class State:
 
     @classmethod
     def made_by(cls, text: str, modules: Sequence[str], thing: Thing) -> "State":
-        return cls(Site(_NOTHING, {"shared": thing}, (f"shared = {text}",), tuple(modules)), "shared")
+        return cls(
+            Site(_NOTHING, {"shared": thing}, (f"shared = {text}",), tuple(modules)), "shared"
+        )
 
     @property
     def kind(self) -> str:
@@ -69,6 +72,13 @@ class Guesser:
         self.working: set[str] = set()
         self.sites: list[Site] = []
         self.states: list[State] = []  # that calls gave
+        self._steps: dict[str, list[_Guess]] = {}  # by type: calls that take values
+
+    def for_one_site(self) -> "Guesser":
+        """One that knows the same, and has no sites yet."""
+        other = copy.copy(self)
+        other.sites = []
+        return other
 
     def _natives(self, owner: str) -> list[State]:
         def distance(kind: str) -> tuple[bool, int, str]:
@@ -82,9 +92,18 @@ class Guesser:
         module, callee = catalog.callee(key)
         text = guesses.text_of(catalog.operations[key], callee, arguments)
         modules = {module, *["operator"] * text.startswith("operator.")} - {""}
-        modules.update(m for one in natives if one.expression in arguments for m in one.site.modules)
+        modules.update(
+            m for one in natives if one.expression in arguments for m in one.site.modules
+        )
         uses = () if callee else (SUBJECT,)
-        return Call(text, catalog.name(key), uses, "".join(uses), tuple(sorted(modules)), catalog.is_private(key))
+        return Call(
+            text,
+            catalog.name(key),
+            uses,
+            "".join(uses),
+            tuple(sorted(modules)),
+            catalog.is_private(key),
+        )
 
     async def _probe(self, state: State, run: Try, waiting: list[_Guess]) -> list[_Guess]:
         """Those that did no harm. Each gets a new object, where lines make it."""
@@ -99,7 +118,9 @@ class Guesser:
                 break
             self._ledger.note_fault(site, [calls[len(told)]], answer.fault)
             penalties[waiting[len(told)].key] += _PENALTIES[answer.outcome["fault"]]
-            waiting = [one for one in waiting[len(told) + 1 :] if penalties[one.key] < _MOST_PENALTIES]
+            waiting = [
+                one for one in waiting[len(told) + 1 :] if penalties[one.key] < _MOST_PENALTIES
+            ]
         return done
 
     async def _guess(self, state: State, keys: Sequence[str], run: Try) -> dict[str, list[_Guess]]:
@@ -119,21 +140,30 @@ class Guesser:
             before = {key: len(found[key]) for key in keys}
             for guess in await self._probe(state, run, waiting):
                 found[guess.key].append(guess)
-            keys = [key for key in keys if len(found[key]) > before[key] or key not in {w.key for w in waiting}]
+            keys = [
+                key
+                for key in keys
+                if len(found[key]) > before[key] or key not in {w.key for w in waiting}
+            ]
         self.probed.update(found if self._ledger.has_time else ())
         return found
 
     async def study(self, state: State, keys: Sequence[str], run: Try) -> list[Race]:
         """Adds to `sites` the calls that are worth racing, and races all with nothing shared."""
-        found, pairs = await self._guess(state, keys, run), []
+        found, pairs = await self._guess(state, keys, run), list[_Guess]()
         for key, own in found.items():
             working = [one for one in own if one.works]
-            answering = working or [one for one in own if one.told.get("error") not in (None, "TypeError")][:1]
+            answering = (
+                working
+                or [one for one in own if one.told.get("error") not in (None, "TypeError")][:1]
+            )
             if answering:
                 self.working.add(key)
             news = [one for one in answering if one.told["news"]][:_MOST_VARIANTS]
             is_tested = self._repertoire.knows(state.kind, self._catalog.name(key))
             taking = [one for one in working if set(one.arguments) & guesses.CONTAINERS.keys()]
+            if len(working) == len(own) and not any(one in news for one in taking):
+                taking = []  # it takes anything, and looks at nothing
             for guess in _distinct(news if is_tested else [*answering[:1], *news, *taking[:1]]):
                 self._take(state, guess)
             pairs += _distinct([*answering[:1], *(one for one in own if one.told["news"])])
@@ -148,7 +178,7 @@ class Guesser:
         if guess.works and not sample.is_private:
             self._repertoire.add(state.kind, sample)
         # Arguments that another thread could change are made beforehand.
-        setup, things, arguments = list(state.site.setup), dict(state.site.things), []
+        setup, things, arguments = list(state.site.setup), dict(state.site.things), list[str]()
         natives = {one.expression: one.site.things[one.name] for one in self.natives.values()}
         for text in guess.arguments:
             kind = guesses.CONTAINERS.get(text)
@@ -159,9 +189,18 @@ class Guesser:
             arguments.append(name if thing and not sample.is_private else text)
         operation = self._catalog.operations[guess.key]
         text = guesses.text_of(operation, self._catalog.callee(guess.key)[1], tuple(arguments))
-        call = replace(sample, text=text, uses=(*sample.uses, *(one for one in arguments if one in things)))
+        call = replace(
+            sample, text=text, uses=(*sample.uses, *(one for one in arguments if one in things))
+        )
         self.sites.append(
-            replace(state.site, call=call.on(state.name), things=things, setup=tuple(setup), key=guess.key, points=guess.told["points"])
+            replace(
+                state.site,
+                call=call.on(state.name),
+                things=things,
+                setup=tuple(setup),
+                key=guess.key,
+                points=guess.told["points"],
+            )
         )
 
     def _note_object(self, state: State, guess: _Guess) -> None:
@@ -174,10 +213,11 @@ class Guesser:
         elif not site.origin:
             name = f"part_{len(site.things)}"
             setup, things = (*site.setup, f"{name} = {text}"), {name: result, **site.things}
-            self.states.append(State(replace(site, things=things, setup=setup, modules=modules), name))
+            self.states.append(
+                State(replace(site, things=things, setup=setup, modules=modules), name)
+            )
 
     def _fill(self, state: State, found: Mapping[str, Sequence[_Guess]]) -> None:
-        self._steps = getattr(self, "_steps", {})
         self._steps.setdefault(state.kind, []).extend(
             one for own in found.values() for one in own if one.works and one.arguments
         )
@@ -190,12 +230,20 @@ class Guesser:
         if growing:
             steps = [one for one in growing if one.key == growing[0].key]
         else:
-            public = (one for one in working if "size" not in one.told and "__" not in one.key.replace("__setitem__", ""))
+            public = (
+                one
+                for one in working
+                if "size" not in one.told and "__" not in one.key.replace("__setitem__", "")
+            )
             steps = list({one.key: one for one in reversed(list(public))}.values())[::-1]
         lines = [one.sample.on(state.name) for one in steps[:_MOST_STEPS]]
         modules = (*state.site.modules, *(name for one in lines for name in one.modules))
         setup = (*state.site.setup, *(one.text for one in lines))
-        return replace(state, site=replace(state.site, setup=setup, modules=modules)) if lines else None
+        return (
+            replace(state, site=replace(state.site, setup=setup, modules=modules))
+            if lines
+            else None
+        )
 
     async def _race_apart(self, state: State, pairs: Sequence[_Guess], run: Try) -> list[Race]:
         """Each with itself, on new objects."""
@@ -207,7 +255,9 @@ class Guesser:
         threads = ([renamed(one.text, names) for one in calls] for names in (lefts, rights))
         modules = (*site.modules, *(name for one in calls for name in one.modules))
         answer = await run(trial("pairs", *threads, left + right, modules=modules))
-        sites = [replace(site, call=call, key=one.key) for call, one in zip(calls, pairs, strict=True)]
+        sites = [
+            replace(site, call=call, key=one.key) for call, one in zip(calls, pairs, strict=True)
+        ]
         return list(self._ledger.races_of_twins(sites, answer))
 
 

@@ -47,7 +47,9 @@ class _Pair:
 
     async def play(self, *stops: Spot) -> Answer:
         site = self.site
-        return await site.run(self.run, "schedule", [site.call], [self.second], self.later, stops=stops)
+        return await site.run(
+            self.run, "schedule", [site.call], [self.second], self.later, stops=stops
+        )
 
     async def orders(self) -> list[list[Result]] | None:
         """None if one of them fails, when no schedule can be blamed."""
@@ -80,21 +82,36 @@ class Interleaver:
         self._settled: set[object] = set()  # the functions in which a stop has shown a fault
         self._unpromised: Counter[str] = Counter()
 
-    def _candidates(self, site: Site, local: Sequence[tuple[str, Call]], *, in_python: bool) -> list[Call]:
+    def _candidates(
+        self, site: Site, local: Sequence[tuple[str, Call]], *, in_python: bool
+    ) -> list[Call]:
         call, objects = site.call, [one for one in site.objects if one in site.call.uses]
         found = [call] * all(self._racer.may_share(site.things[name]) for name in call.uses)
         if found and len(objects) > 1 and site.kind_of(objects[0]) == site.kind_of(objects[1]):
-            swap = {objects[0]: objects[1], objects[1]: objects[0]}  # takes two locks in both orders
+            swap = {
+                objects[0]: objects[1],
+                objects[1]: objects[0],
+            }  # takes two locks in both orders
             found.append(replace(call, text=renamed(call.text, swap), receiver=objects[1]))
         if in_python and call.uses:
             names = {name: _COPY + name for name in call.uses}
-            found.append(replace(call, text=renamed(call.text, names), uses=tuple(names.values()), receiver=""))
+            found.append(
+                replace(
+                    call, text=renamed(call.text, names), uses=tuple(names.values()), receiver=""
+                )
+            )
         partners = [one for group in self._racer.groups(site, local) for one in group]
         partners = [one for one in partners if one.receiver in ("", *site.objects)]
         return list(dict.fromkeys(found + sorted(partners, key=lambda one: one.name != call.name)))
 
     async def explore(
-        self, site: Site, run: Try, local: Sequence[tuple[str, Call]], *, in_python: bool, stops: int = 1
+        self,
+        site: Site,
+        run: Try,
+        local: Sequence[tuple[str, Call]],
+        *,
+        in_python: bool,
+        stops: int = 1,
     ) -> list[Race | Misbehaved]:
         """Of a call that is one step for its caller, and so not of `list(thing)` or the like."""
         if not site.key:
@@ -110,18 +127,25 @@ class Interleaver:
             if calls:
                 mode = "footprints" if in_python else "native-footprints"
                 answer = await own.run(run, mode, [site.call], calls, subjects=site.things)  # type: ignore[arg-type]
-                told = answer.outcome.get("calls", [])
-                self._ledger.count(site, calls[: len(told)] if in_python and stops == 1 else [])
-                clashing += [(own, calls[one["line"]], one) for one in told if one["stops"]]
+                every = answer.outcome.get("calls", [])
+                self._ledger.count(site, calls[: len(every)] if in_python and stops == 1 else [])
+                clashing += [(own, calls[one["line"]], one) for one in every if one["stops"]]
         found: list[Race | Misbehaved] = []
-        worthwhile = ((own, call, told, self._untried(site, call, told, stops)) for own, call, told in clashing)
-        for own, call, told, schedules in islice((one for one in worthwhile if one[3]), _MOST_PARTNERS):
+        worthwhile = (
+            (own, call, told, self._untried(site, call, told, stops))
+            for own, call, told in clashing
+        )
+        for own, call, told, schedules in islice(
+            (one for one in worthwhile if one[3]), _MOST_PARTNERS
+        ):
             pair = await self._pair(own, run, call, told, candidates)
             if pair and self._ledger.has_time:
                 found += await self._try(pair, schedules)
         return found
 
-    def _untried(self, site: Site, second: Call, told: Called, stops: int) -> list[tuple[Point, ...]]:
+    def _untried(
+        self, site: Site, second: Call, told: Called, stops: int
+    ) -> list[tuple[Point, ...]]:
         points = told["stops"]
         if _COPY in second.text:  # a copy may still share parts with its original
             points = [one for one in points if one["is_global"]]
@@ -130,26 +154,43 @@ class Interleaver:
         for schedule in every:
             places = (tuple(one["spot"].values()) for one in schedule)
             key = (site.call.name, second.name, site.sharing(site.call, second), *places)
-            if self._tries[key] < _MOST_TRIES and len(fresh) < (_MOST_STOPS, _MOST_DOUBLE_STOPS)[stops - 1]:
+            if (
+                self._tries[key] < _MOST_TRIES
+                and len(fresh) < (_MOST_STOPS, _MOST_DOUBLE_STOPS)[stops - 1]
+            ):
                 self._tries[key] += 1
                 fresh.append(schedule)
         return fresh
 
-    async def _pair(self, site: Site, run: Try, second: Call, told: Called, candidates: Sequence[Call]) -> _Pair | None:
+    async def _pair(
+        self, site: Site, run: Try, second: Call, told: Called, candidates: Sequence[Call]
+    ) -> _Pair | None:
         """With why its calls should be safe together. None if nothing is left to learn from it."""
         first, sharing = site.call, site.sharing(site.call, second)
-        readers = [one for one in candidates if one.receiver and one.receiver in site.objects and one != first]
+        readers = [
+            one
+            for one in candidates
+            if one.receiver and one.receiver in site.objects and one != first
+        ]
         later = [Call(name, "the object", (name,)) for name in site.objects]
         later += [first, *readers[:_MOST_READERS]]
         if site.key.endswith(".__init__"):  # a class may promise to have one instance
             later.append(Call("first_result is second_result", "whether the two are one object"))
         pair = _Pair(site, run, second, later, sharing)
-        kinds = [kind for name in site.objects if name in second.uses for kind in site.things[name]["kinds"]]
+        kinds = [
+            kind
+            for name in site.objects
+            if name in second.uses
+            for kind in site.things[name]["kinds"]
+        ]
         common = [site.things[name] for name in second.uses if name in first.uses]
         if sharing == "nothing":
             pair.promise = "the two calls share nothing"
         elif await only_reads(site, run, [first, second]):
-            pair.promise, pair.only_reads = "both calls only read, as far as a caller can tell", True
+            pair.promise, pair.only_reads = (
+                "both calls only read, as far as a caller can tell",
+                True,
+            )
         elif any(map(self._ledger.catalog.is_promised, kinds)):
             pair.promise = "explore.shared names the type"
         elif told["takes_lock"] and kinds and not any(one["is_iterator"] for one in common):
@@ -159,14 +200,16 @@ class Interleaver:
         is_open = kinds and kinds[0] not in self._ledger.unsafe_types
         return pair if is_open and self._unpromised[site.subject] < _MOST_UNPROMISED else None
 
-    async def _try(self, pair: _Pair, schedules: Sequence[tuple[Point, ...]]) -> list[Race | Misbehaved]:
+    async def _try(
+        self, pair: _Pair, schedules: Sequence[tuple[Point, ...]]
+    ) -> list[Race | Misbehaved]:
         site, found, vague = pair.site, list[Race | Misbehaved](), set[int]()
         if not (allowed := await pair.orders()):
             return []
         for schedule in schedules:
             spots = [one["spot"] for one in schedule]
             function = spots[0]["code"] or site.call.name
-            if function in self._settled or not self._ledger.has_time:
+            if {function, site.call.name} & self._settled or not self._ledger.has_time:
                 continue
             answer = await pair.play(*spots)
             self._ledger.schedules += 1
@@ -176,27 +219,47 @@ class Interleaver:
             found += [replace(race, schedule=steps, only_reads=pair.only_reads) for race in races]
             # What has a data race may do anything, and has its finding.
             is_racy = races or site.call.name in self._ledger.evidence.racing
-            if is_racy or not steps or not await self._always_deviates(pair, spots, answer, allowed, vague):
+            if (
+                is_racy
+                or not steps
+                or not await self._always_deviates(pair, spots, answer, allowed, vague)
+            ):
                 continue
             if not pair.promise and (spots[0]["code"] or not answer.fault):
-                self._ledger.unsafe_types.update(site.kind_of(name) for name in site.objects if name in pair.second.uses)
+                self._ledger.unsafe_types.update(
+                    site.kind_of(name) for name in site.objects if name in pair.second.uses
+                )
                 break
             self._settled.add(function)
-            crashes = self._ledger.evidence.races(site, answer, [site.call, pair.second], with_faults=True)
-            found += [replace(one, second=pair.second, sharing=pair.sharing, schedule=steps) for one in crashes]
+            if answer.outcome.get("fault") == "blocked":  # which the other call shows as well
+                self._settled.add(pair.second.name)
+            crashes = self._ledger.evidence.races(
+                site, answer, [site.call, pair.second], with_faults=True
+            )
+            found += [
+                replace(one, second=pair.second, sharing=pair.sharing, schedule=steps)
+                for one in crashes
+            ]
             if not answer.faults:
                 found.append(self._describe(pair, schedule[0], answer, steps, allowed, vague))
         return found
 
     async def _always_deviates(
-        self, pair: _Pair, spots: Sequence[Spot], answer: Answer, allowed: list[list[Result]], vague: set[int]
+        self,
+        pair: _Pair,
+        spots: Sequence[Spot],
+        answer: Answer,
+        allowed: list[list[Result]],
+        vague: set[int],
     ) -> bool:
         """It learns which results differ anyway, from one run of an order to the next."""
 
         def deviates(answer: Answer) -> bool:
             if answer.fault:
                 return answer.outcome.get("fault") in ("crashed", "blocked", None)
-            is_allowed = _masked(_results(answer), vague) in [_masked(one, vague) for one in allowed]
+            is_allowed = _masked(_results(answer), vague) in [
+                _masked(one, vague) for one in allowed
+            ]
             return not is_allowed and not _is_refusal(answer)
 
         for _ in range(_REPLAYS):
@@ -205,8 +268,14 @@ class Interleaver:
             repeated = await pair.play(*spots)
             if bool(repeated.fault) != bool(answer.fault):
                 return False
-            for one, other in zip([*allowed, _results(answer)], [*again, _results(repeated)], strict=True):
-                differing = [at for at, both in enumerate(zip(one, other, strict=False)) if both[0] != both[1]]
+            for one, other in zip(
+                [*allowed, _results(answer)], [*again, _results(repeated)], strict=True
+            ):
+                differing = [
+                    at
+                    for at, both in enumerate(zip(one, other, strict=False))
+                    if both[0] != both[1]
+                ]
                 if any(one[at][0] != other[at][0] for at in differing):
                     return False
                 vague.update(differing)
@@ -224,7 +293,14 @@ class Interleaver:
         def step(thread: int, line: Line, did: str) -> events.Step:
             file, number = line.file, line.number
             source = self._sources.text(file, number - CONTEXT_LINES, number + CONTEXT_LINES)
-            return events.Step(thread=thread, file=file, line=number, function=line.function, did=did, source=source)
+            return events.Step(
+                thread=thread,
+                file=file,
+                line=number,
+                function=line.function,
+                did=did,
+                source=source,
+            )
 
         for told in answer.outcome.get("calls", []):
             places, did = told.get("stopped_at"), "stopped here"
@@ -243,17 +319,30 @@ class Interleaver:
         vague: set[int],
     ) -> Misbehaved:
         site, second, later = pair.site, pair.second, list[Call]()
-        kind: events.Misbehaviour = "deadlock" if answer.outcome.get("fault") == "blocked" else "crash"
+        kind: events.Misbehaviour = (
+            "deadlock" if answer.outcome.get("fault") == "blocked" else "crash"
+        )
         got = "both calls wait for ever" if kind == "deadlock" else f"the process {answer.fault}"
         allowed: Sequence[str] = ["both calls end"]
         if not answer.fault:
-            results, orders = _masked(_results(answer), vague), [_masked(one, vague) for one in orders]
-            odd = [at for at, one in enumerate(results) if all(one != order[at] for order in orders)]
+            results, orders = (
+                _masked(_results(answer), vague),
+                [_masked(one, vague) for one in orders],
+            )
+            odd = [
+                at for at, one in enumerate(results) if all(one != order[at] for order in orders)
+            ]
             odd.sort(key=lambda at: not results[at][0])
             # Else each result is one that some order gives, but no order gives them together.
-            mixed = [next(at for at, one in enumerate(results) if one != order[at]) for order in orders]
+            mixed = [
+                next(at for at, one in enumerate(results) if one != order[at]) for order in orders
+            ]
             shown = odd[:1] or sorted(set(mixed))
-            names = ["the first call", "the second call", *(f"afterwards, {one.name}" for one in pair.later)]
+            names = [
+                "the first call",
+                "the second call",
+                *(f"afterwards, {one.name}" for one in pair.later),
+            ]
             got = " and ".join(f"{names[at]} {_told(results[at])}" for at in shown)
             allowed = [" and ".join(_told(order[at]) for at in shown) for order in orders]
             later = [pair.later[at - 2] for at in shown if at > 1]
@@ -264,7 +353,11 @@ class Interleaver:
         if not any(one.thread == 2 for one in steps):
             did = f"then made its call of {second.name or second.label}, to its end"
             steps += (steps[0].model_copy(update={"thread": 2, "did": did, "source": {}}),)
-        stops_in = (posixpath.basename(steps[0].file), steps[0].function) if point["spot"]["code"] else None
+        stops_in = (
+            (posixpath.basename(steps[0].file), steps[0].function)
+            if point["spot"]["code"]
+            else None
+        )
         return Misbehaved(
             site,
             site.call,

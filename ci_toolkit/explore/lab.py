@@ -1,5 +1,6 @@
 """The processes that explore, and the orders that the host gives them."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -36,6 +37,7 @@ _MOST_WORKERS = 3  # that one station keeps, each for the tests of some files
 _MOST_LOSSES = 3  # in a row, of processes that never got ready
 # Following a test's operations slows it, and so does a second thread.
 _SLOWDOWN, _LEAST_SECONDS = 20, 20.0
+_HEADING = re.compile(r"(?:WARNING|ERROR): ThreadSanitizer: ")
 _PLANT = f"{NATIVE_MODULE}.planted_turn()"
 
 Purpose = Literal["scout", "scout-python", "describe", "transcribe", "visit"]
@@ -65,6 +67,13 @@ class Answer:
     outcome: Outcome
     ruled: Sequence[tuple[Report, Ruling]] = ()  # without those that are suppressed
     python: Mapping[int, events.PythonStack] = field(default_factory=dict)  # by the reports' tokens
+
+    starts: Sequence[int] = ()  # of each report in the log
+
+    def between(self, start: int, end: int) -> "Answer":
+        """With only the reports in that part of its log."""
+        ruled = [one for one, at in zip(self.ruled, self.starts, strict=True) if start <= at < end]
+        return Answer(self.outcome, ruled, self.python)
 
     @property
     def faults(self) -> list[Report]:
@@ -130,15 +139,17 @@ class _Process:
         parsed = parse_text(log.encode("latin-1").decode(errors="replace"))
         self._hits.update(Counter(parsed.hits) - self._inherited_hits)
         seen, ruled = Circumstances(context.python_stacks.of(parsed.reports)), []
+        every, starts = (found.start() for found in _HEADING.finditer(log)), []
         for pid in {report.pid for report in parsed.reports if report.pid}:
             context.python_stacks.remove(pid)
         for report in parsed.reports:
-            ruling = context.recorder.judge.rule_on(report, seen)
+            ruling, start = context.recorder.judge.rule_on(report, seen), next(every, len(log))
             if ruling.standing == "suppressed":
                 self._hits[ruling.reason] += 1
             else:
                 ruled.append((report, ruling))
-        return Answer(outcome, ruled, seen.python)
+                starts.append(start)
+        return Answer(outcome, ruled, seen.python, starts)
 
 
 class Station:
@@ -181,7 +192,9 @@ class Station:
                 raise _Lost from None
             if isinstance(error, WorkerLost):
                 raise
-            raise WorkerLost("The processes that explore keep ending as they start.", output) from None
+            raise WorkerLost(
+                "The processes that explore keep ending as they start.", output
+            ) from None
         self._losses, self.ready = 0, self.ready if case and self.ready else ready
         return process
 
@@ -210,7 +223,9 @@ class Station:
                 surveyed: Surveyed = await process.receive(LONGEST_SECONDS, "surveyed")
             except _Lost:
                 detail = process.child.close()
-                raise WorkerLost("Listing what the project has ended its process.", detail) from None
+                raise WorkerLost(
+                    "Listing what the project has ended its process.", detail
+                ) from None
             return surveyed
 
     def _seconds_for(self, case: Case) -> float:
@@ -258,7 +273,7 @@ class Station:
                 if message["event"] == "replayed":
                     process.child.take_output()
                     return message["passed"]
-                self._context.native_calls.add(message["operations"], {})
+                self._context.native_calls.catalog.add(message["operations"], {})
                 assert on_arrival
                 await on_arrival(message, process.run)
                 if purpose == "visit":

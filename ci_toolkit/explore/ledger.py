@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ci_toolkit import events
 from ci_toolkit.explore.cases import CaseName
 from ci_toolkit.explore.evidence import Evidence, Race
+from ci_toolkit.explore.lab import Answer
 from ci_toolkit.explore.sites import Call, Site
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.redaction import redact
@@ -68,12 +69,28 @@ class Ledger:
     def wants(self, subject: str) -> bool:
         """Under `repro`, only what the finding's cases are about is guessed at."""
         cases = filter(None, map(CaseName.parse, self._named))
-        return not self._named or any(one.subject.split(".")[0] == subject.split(".")[0] for one in cases)
+        return not self._named or any(
+            one.subject.split(".")[0] == subject.split(".")[0] for one in cases
+        )
 
-    def count(self, site: Site, partners: Sequence[Call], sharing: events.Sharing | None = None) -> None:
+    def count(
+        self, site: Site, partners: Sequence[Call], sharing: events.Sharing | None = None
+    ) -> None:
         for partner in partners:
             self.pairs[CaseName(site.subject, sharing or site.sharing(site.call, partner))] += 1
             self.names.update((site.call.name, partner.name))
+
+    def races_of_twins(self, sites: Sequence[Site], answer: Answer) -> Iterator[Race]:
+        """Each call was made by two threads on their own objects, as far as the trial got."""
+        start = 0
+        for told in answer.outcome.get("calls", []):
+            site, part, start = (
+                sites[told["line"]],
+                answer.between(start, told["log_end"]),
+                told["log_end"],
+            )
+            self.count(site, [site.call], "nothing")
+            yield from self.evidence.races_apart(site, part, shares=bool(told.get("shared")))
 
     def note_obstacle(self, site: Site, reason: str) -> None:
         if site.origin:
@@ -101,11 +118,17 @@ class Ledger:
     def _is_part(self, site: Site, name: str) -> bool:
         return site.things[name]["is_iterator"] or self.catalog.is_hidden(site.kind_of(name))
 
-    def _pair(self, found: Race | Misbehaved, script: events.Script | None, why_none: str) -> events.RacedPair:
+    def _pair(
+        self, found: Race | Misbehaved, script: events.Script | None, why_none: str
+    ) -> events.RacedPair:
         site, first, second, sharing = found.site, found.first, found.second, found.sharing
-        common = [site.things[one] for one in second.uses if one in first.uses and one in site.things]
-        changes_container = second.receiver in site.things and second.receiver not in site.objects
-        changes_container &= first != second and site.things.get(second.receiver, {"sort": ""})["sort"] == "container"
+        common = [
+            site.things[one] for one in second.uses if one in first.uses and one in site.things
+        ]
+        receiver = site.things.get(second.receiver)
+        changes_container = (
+            first != second and receiver is not None and receiver["sort"] == "container"
+        )
         exposure: events.Exposure = "shared-object"
         if first.is_private or second.is_private:
             exposure = "private"
@@ -136,12 +159,16 @@ class Ledger:
         pair = self._pair(race, script, why_none)
         pair = pair.model_copy(update={"meets_in_own_block": race.meets_in_own_block})
         if race.when_overlapping:
-            self.consequences.append(events.Incident(calls=pair.calls, effect=race.when_overlapping))
+            self.consequences.append(
+                events.Incident(calls=pair.calls, effect=race.when_overlapping)
+            )
         text = "".join(f"{_RULE}{report.text}\n{_RULE}" for report in race.reports)
         seen = Circumstances(race.python, pair)
         self._recorder.sanitizer_log(text, race.reports, Blame((self._case(race),)), "", seen)
 
-    def record_misbehaviour(self, found: Misbehaved, script: events.Script | None, why_none: str) -> None:
+    def record_misbehaviour(
+        self, found: Misbehaved, script: events.Script | None, why_none: str
+    ) -> None:
         self._recorder.interleaved(
             events.Interleaved(
                 test=self._case(found),

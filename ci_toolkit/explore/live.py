@@ -44,14 +44,22 @@ class Live:
     interleaver: Interleaver
     guesser: Guesser
 
-    async def describe(self, station: Station, case: Case, scouted: Sequence[Passed]) -> tuple[Studied, list[Site]]:
+    async def describe(
+        self, station: Station, case: Case, scouted: Sequence[Passed]
+    ) -> tuple[Studied, list[Site]]:
         """Also gives the sites that only a twin of the test can race."""
-        spots, arrivals, catalog = [one["spot"] for one in scouted], list[Arrived](), self.ledger.catalog
+        spots, arrivals, catalog = (
+            [one["spot"] for one in scouted],
+            list[Arrived](),
+            self.ledger.catalog,
+        )
 
         async def keep(arrived: Arrived, run: Try) -> None:
             arrivals.append(arrived)
 
-        passed = await station.replay(case, "describe", spots=spots, on_arrival=keep) if spots else []
+        passed = (
+            await station.replay(case, "describe", spots=spots, on_arrival=keep) if spots else []
+        )
         studied, every = Studied(case), []
         for arrived, seen in zip(arrivals, passed, strict=False):
             origin = Origin(case, spots[arrived["spot"]])
@@ -65,7 +73,9 @@ class Live:
                 studied.sites.append(site)
                 studied.news.append(scouted[arrived["spot"]]["news"])
                 self.repertoire.learn(arrived, site)
-                if any("source" not in one for one in arrived["operands"] if one["sort"] != "project"):
+                if any(
+                    "source" not in one for one in arrived["operands"] if one["sort"] != "project"
+                ):
                     studied.unwritten.add(str(origin.spot))
         return studied, every
 
@@ -89,7 +99,9 @@ class Live:
         async def explore(arrived: Arrived, run: Try) -> None:
             known = sites[arrived["spot"]]
             assert known.origin
-            site = live_site(arrived, known.origin, self.ledger.catalog, takes_lock=known.call.takes_lock)
+            site = live_site(
+                arrived, known.origin, self.ledger.catalog, takes_lock=known.call.takes_lock
+            )
             if not self.ledger.has_time or site.call.text != known.call.text:
                 return
             if task == "race":
@@ -99,12 +111,18 @@ class Live:
             else:
                 in_python, stops = task.startswith("python"), 1 + task.endswith("-twice")
                 self.ledger.python_calls += task == "python"
-                found.extend(await self.interleaver.explore(site, run, local, in_python=in_python, stops=stops))
+                found.extend(
+                    await self.interleaver.explore(
+                        site, run, local, in_python=in_python, stops=stops
+                    )
+                )
             if str(known.origin.spot) in studied.unwritten:
                 local[:] = [*samples_of(arrived, site, "kept"), *local][:_MOST_LOCAL]
 
         if sites:
-            await station.replay(studied.case, "visit", spots=list(map(spot_of, sites)), on_arrival=explore)
+            await station.replay(
+                studied.case, "visit", spots=list(map(spot_of, sites)), on_arrival=explore
+            )
             await Reproducer(self.ledger, station).record(found)
 
     async def _guess_on(self, site: Site, kind: str, run: Try) -> list[Race]:
@@ -115,5 +133,7 @@ class Live:
             await guesser.study(State(site, name), [key], run)
         for guessed in guesser.sites:
             if self.ledger.has_time:
-                races += await self.racer.race(replace(guessed, call=replace(guessed.call, test=site.call.test)), run)
+                races += await self.racer.race(
+                    replace(guessed, call=replace(guessed.call, test=site.call.test)), run
+                )
         return races

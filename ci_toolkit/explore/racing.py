@@ -33,7 +33,7 @@ class Racer:
         return thing["sort"] != "project" or all(map(self._catalog.is_shareable, thing["kinds"]))
 
     def groups(self, site: Site, local: Sequence[tuple[str, Call]] = ()) -> list[list[Call]]:
-        """The partners on each of its objects, and the functions. `local` are of this test alone."""
+        """The partners on each of its objects, and the functions. `local` are its test's."""
         if site.call.is_private:
             return []
         groups = []
@@ -46,7 +46,9 @@ class Racer:
         functions = [call for kind, call in local if not kind] + self._repertoire.functions(turn)
         return [*groups[:_MOST_SUBJECTS], *[functions] * bool(functions)]
 
-    async def race(self, site: Site, run: Try, local: Sequence[tuple[str, Call]] = ()) -> list[Race]:
+    async def race(
+        self, site: Site, run: Try, local: Sequence[tuple[str, Call]] = ()
+    ) -> list[Race]:
         call = site.call
         again = [call] * all(self.may_share(site.things[name]) for name in call.uses)
         groups = self.groups(site, local)
@@ -84,7 +86,9 @@ class Racer:
             for one in told:
                 if one.get("slow") and one["line"] > len(again):
                     self._repertoire.ban(calls[one["line"]])
-            is_alone = not answer.fault or await self._fails_alone(site, run, answer, calls, len(done))
+            is_alone = not answer.fault or await self._fails_alone(
+                site, run, answer, calls, len(done)
+            )
             races += self._evidence.races(site, answer, calls, with_faults=not is_alone)
             if "fault" not in answer.outcome or not 0 < len(done) < len(calls):
                 break
@@ -138,6 +142,7 @@ class Racer:
         race.only_reads = await only_reads(site, run, pair)
         self._overlaps[site.subject] = count = self._overlaps.get(site.subject, 0) + 1
         if count <= _MOST_OVERLAPS:
+            self._ledger.overlapped += 1
             answer = await site.run(run, "overlap", pair[:1], pair[1:])
             if answer.faults and not (await site.run(run, "overlap", pair)).fault:
                 race.when_overlapping = answer.fault

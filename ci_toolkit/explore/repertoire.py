@@ -88,7 +88,9 @@ class Repertoire:
                 usable = (one for one in calls if one.text not in self._banned)
                 best = sorted(usable, key=lambda one: (not one.test, len(one.text), one))
                 # The shortest, the longest and one between take different paths most often.
-                chosen = best if len(best) <= _MOST_VARIANTS else best[:: len(best) // 2][:2] + best[-1:]
+                chosen = (
+                    best if len(best) <= _MOST_VARIANTS else best[:: len(best) // 2][:2] + best[-1:]
+                )
                 for own, call in zip(rounds, chosen, strict=False):
                     own.append(call)
             self._partners[kind] = [call for own in rounds for call in own]

@@ -38,11 +38,15 @@ class Reproducer:
             await self._station.replay(origins[0].case, "transcribe", spots=spots, on_arrival=keep)
         for one in found:
             if isinstance(one, Race):
-                self._ledger.record_race(*await self._of_race(named_by_stacks(one, self._ledger.catalog)))
+                self._ledger.record_race(
+                    *await self._of_race(named_by_stacks(one, self._ledger.catalog))
+                )
             else:
                 self._ledger.record_misbehaviour(one, *await self._of_misbehaviour(one))
 
-    def _scripts(self, site: Site, first: Call, second: Call, later: Sequence[Call] = ()) -> list[Script]:
+    def _scripts(
+        self, site: Site, first: Call, second: Call, later: Sequence[Call] = ()
+    ) -> list[Script]:
         arrived = self._arrivals.get(str(site.origin.spot)) if site.origin else None
         if not first.text or (site.origin and not arrived):
             return []
@@ -56,7 +60,9 @@ class Reproducer:
 
     async def _run(self, script: Script) -> tuple[Script, Answer]:
         for _ in range(_MOST_RERUNS):
-            answer = await self._station.run(trial("program", setup=[reproducers.as_program(script)]))
+            answer = await self._station.run(
+                trial("program", setup=[reproducers.as_program(script)])
+            )
             raises = tuple(sorted({*script.raises, *answer.outcome.get("errors", ())}))
             modules = {*script.modules, *(one.rpartition(".")[0] for one in raises)} - {""}
             writes_files = script.writes_files or "wrote" in answer.outcome
@@ -74,12 +80,19 @@ class Reproducer:
             if race.sharing == "nothing" and race.first.uses == race.second.uses:
                 yield unshared(script), True
                 continue
-            if race.sharing != "nothing" and may_be_global and any(one.variable for one in race.reports):
+            if (
+                race.sharing != "nothing"
+                and may_be_global
+                and any(one.variable for one in race.reports)
+            ):
                 yield unshared(script), True
             yield script, race.sharing == "nothing"
         for script in scripts[-1:] if race.sharing != "nothing" else ():
             if script.first != script.second:
-                yield script.model_copy(update={"first": script.second, "second": script.first}), False
+                yield (
+                    script.model_copy(update={"first": script.second, "second": script.first}),
+                    False,
+                )
             yield script.model_copy(update={"harness": "at_once"}), False
 
     async def _of_race(self, race: Race) -> tuple[Race, Script | None, str]:

@@ -24,7 +24,9 @@ def renamed(line: str, texts: Mapping[str, str]) -> str:
 def names_in(*lines: str, assigned: bool = False) -> list[str]:
     nodes = (node for line in lines for node in ast.walk(ast.parse(line)))
     names = (one for one in nodes if isinstance(one, ast.Name))
-    return list(dict.fromkeys(one.id for one in names if not assigned or type(one.ctx) is ast.Store))
+    return list(
+        dict.fromkeys(one.id for one in names if not assigned or type(one.ctx) is ast.Store)
+    )
 
 
 def apart(setup: Sequence[str], side: str) -> tuple[list[str], dict[str, str]]:
@@ -42,7 +44,9 @@ def _variables(setup: Sequence[str]) -> list[str]:
 def unshared(script: Script) -> Script:
     (left, lefts), (right, rights) = apart(script.setup, "left"), apart(script.setup, "right")
     calls = {"first": renamed(script.first, lefts), "second": renamed(script.second, rights)}
-    return script.model_copy(update={"setup": tuple(dict.fromkeys(left + right) if not lefts else left + right), **calls})
+    return script.model_copy(
+        update={"setup": tuple(dict.fromkeys(left + right) if not lefts else left + right), **calls}
+    )
 
 
 def scripts_for(
@@ -51,7 +55,11 @@ def scripts_for(
     """The shortest first. `arrived` has the sources of a live site's objects."""
     calls = [one.text for one in (first, second, *later)]
     modules = {*site.modules, *(name for one in (first, second, *later) for name in one.modules)}
-    operands = {one["name"]: one for one in (*arrived["operands"], *arrived["relatives"])} if arrived else {}
+    operands = (
+        {one["name"]: one for one in (*arrived["operands"], *arrived["relatives"])}
+        if arrived
+        else {}
+    )
     inlined, made = {}, []
     for name in names_in(*site.setup, *calls):
         if name.startswith("kept_") or (name in operands and "source" not in operands[name]):

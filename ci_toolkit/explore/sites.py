@@ -50,6 +50,7 @@ class Site:
     modules: tuple[str, ...] = ()
     origin: Origin | None = None  # of a live one
     key: str = ""  # of the function or member that it calls directly
+    points: int = 0  # at which its native code could be stopped
 
     def kind_of(self, name: str) -> str:
         return self.things[name]["kinds"][0]
@@ -58,7 +59,9 @@ class Site:
     def objects(self) -> list[str]:
         """The names of the project's, the receiver first."""
         names = dict.fromkeys((self.call.receiver, *self.call.uses, *self.things))
-        return [one for one in names if one in self.things and self.things[one]["sort"] == "project"]
+        return [
+            one for one in names if one in self.things and self.things[one]["sort"] == "project"
+        ]
 
     @property
     def subject(self) -> str:
@@ -95,7 +98,12 @@ class Site:
             subjects = (one for one in self.things if one != self.call.receiver)
         return await run(
             trial(
-                mode, *texts, setup=self.setup, modules=modules, subjects=list(subjects), stops=stops
+                mode,
+                *texts,
+                setup=self.setup,
+                modules=modules,
+                subjects=list(subjects),
+                stops=stops,
             )
         )
 

@@ -118,7 +118,9 @@ class Exploring:
             await self._each(unstudied, partial(self._study, unvisited), share)
             if share < 1 and self._may_guess:
                 await self._guess(surveyed, 0.6)
-                guessed += sorted(self._guesser.sites, key=lambda one: (one.call.is_private, one.call, one.setup))
+                guessed += sorted(
+                    self._guesser.sites, key=lambda one: (one.call.is_private, one.call, one.setup)
+                )
                 unstopped += [one for one in guessed if one.points > 1]
             unvisited = deque(sorted(unvisited, key=lambda one: (-len(one.sites), one.case.id)))
             await self._each(unvisited, partial(self._visit, unstopped), min(share + 0.25, 1))
@@ -138,7 +140,7 @@ class Exploring:
     async def _survey(self) -> Surveyed:
         station, note = self._stations[0], self._context.recorder.note
         surveyed = await station.survey()
-        self._context.native_calls.add(surveyed["operations"], surveyed["names"])
+        self._context.native_calls.catalog.add(surveyed["operations"], surveyed["names"])
         assert station.ready
         for module, error in station.ready["import_errors"].items():
             note(f"{module} was not explored, since importing it alone failed: {error}")
@@ -147,8 +149,8 @@ class Exploring:
         self._may_guess = self._has_native and not lacking
         if lacking:
             note(
-                f"This kernel lacks {' and '.join(lacking)}, so only the calls that tests made were "
-                "explored. No arguments were guessed, and what no test calls was left out."
+                f"This kernel lacks {' and '.join(lacking)}, so only the calls that tests made "
+                "were explored. No arguments were guessed, and what no test calls was left out."
             )
         if lacking == ["Landlock"]:
             note("Without Landlock, explored calls could write no file at all.")
@@ -158,7 +160,9 @@ class Exploring:
         self._studied.append(studied := await self._live.study(station, chosen))
         unvisited.append(studied)
 
-    async def _visit(self, unstopped: deque[Studied | Site], station: Station, studied: Studied) -> None:
+    async def _visit(
+        self, unstopped: deque[Studied | Site], station: Station, studied: Studied
+    ) -> None:
         await self._live.visit(station, studied, task="race")
         if self._ledger.has_time:
             self._chooser.finished.add(studied.rank)
@@ -180,11 +184,13 @@ class Exploring:
             await Reproducer(self._ledger, station).record(races)
 
         size = _OPERATIONS_AT_ONCE
-        parts = ((one, keys[at : at + size]) for one, keys in work for at in range(0, len(keys), size))
+        parts = (
+            (one, keys[at : at + size]) for one, keys in work for at in range(0, len(keys), size)
+        )
         await self._each(deque(parts), study, share)
 
     async def _guess(self, surveyed: Surveyed, share: float) -> None:
-        """Functions first, then the members of each type that a test or a guess has an object of."""
+        """Functions first, then the members of each type of which there is an object."""
         catalog, guesser = self._catalog, self._guesser
         for kind, (text, modules) in self._repertoire.objects().items():
             guesser.natives[kind] = State.made_by(text, modules, thing_of(kind))
@@ -193,29 +199,50 @@ class Exploring:
             guesser.states.append(State.made_by(name, [name.rpartition(".")[0]], thing_of(kind)))
         free = [key for key in catalog.free_operations() if self._ledger.wants(key)]
         for _ in range(_GENERATIONS):
-            await self._guess_at([(NO_OBJECT, [one for one in free if one not in guesser.working])], share)
-            for state in sorted(guesser.states, key=lambda one: (len(one.site.setup), len(str(one.site.setup)), one.site.setup)):
+            await self._guess_at(
+                [(NO_OBJECT, [one for one in free if one not in guesser.working])], share
+            )
+            for state in sorted(
+                guesser.states,
+                key=lambda one: (len(one.site.setup), len(str(one.site.setup)), one.site.setup),
+            ):
                 guesser.natives.setdefault(state.kind, state)
-            new = [one for kind, one in guesser.natives.items() if kind not in self._kinds and self._ledger.wants(kind)]
+            new = [
+                one
+                for kind, one in guesser.natives.items()
+                if kind not in self._kinds and self._ledger.wants(kind)
+            ]
             self._kinds.update(one.kind for one in new)
             if not new:
                 break
             await self._guess_at(((one, catalog.public_members(one.kind)) for one in new), share)
-            filled = [full for one in new if one.kind not in from_tests and (full := guesser.filled(one))]
+            filled = [
+                full for one in new if one.kind not in from_tests and (full := guesser.filled(one))
+            ]
             if filled:
                 # What an empty object gives, such as its iterator, has little to show.
                 emptier = tuple(one.site.setup[0] for one in filled)
-                guesser.states = [one for one in guesser.states if one.site.setup[0] not in emptier or len(one.site.setup) == 1]
-                await self._guess_at(((one, catalog.public_members(one.kind)) for one in filled), share)
+                guesser.states = [
+                    one
+                    for one in guesser.states
+                    if one.site.setup[0] not in emptier or len(one.site.setup) == 1
+                ]
+                await self._guess_at(
+                    ((one, catalog.public_members(one.kind)) for one in filled), share
+                )
 
         async def read(station: Station, example: tuple[str, str]) -> None:
             guesser.sites += await examples.sites_in(*example, station.run)
 
-        docstrings = ((text, name) for name, own in sorted(surveyed["examples"].items()) for text in own)
+        docstrings = (
+            (text, name) for name, own in sorted(surveyed["examples"].items()) for text in own
+        )
         await self._each(deque(docstrings), read, share)
         for studied in sorted(self._studied, key=lambda one: one.case.id):
             for site in studied.sites:
-                kind = next((k for k in map(site.kind_of, site.objects) if k not in self._kinds), "")
+                kind = next(
+                    (k for k in map(site.kind_of, site.objects) if k not in self._kinds), ""
+                )
                 if kind and catalog.public_members(kind):
                     self._kinds.add(kind)
                     studied.guess_at[str(spot_of(site))] = kind
@@ -253,7 +280,9 @@ class Exploring:
             seconds=time.monotonic() - self._began,
             ran_out=not self._is_complete,
             operations=tuple(sorted(raced)),
-            operations_left_out={n: self._why_not(key) for n, key in every.items() if n not in raced},
+            operations_left_out={
+                n: self._why_not(key) for n, key in every.items() if n not in raced
+            },
             pairs=ledger.pairs.total(),
             overlapped=ledger.overlapped,
             pairs_left_out=left_out if self._is_complete else {OUT_OF_TIME: 1, **left_out},
@@ -288,15 +317,18 @@ class _PythonSteps:
             if self._unvisited or not self._cases or is_quiet:
                 return
             batch = [self._cases.popleft() for _ in range(min(self._size, len(self._cases)))]
-            self._size, waiting, found = min(2 * self._size, _MOST_TESTS), deque(batch), {}
+            self._size, waiting = min(2 * self._size, _MOST_TESTS), deque(batch)
+            found: dict[Case, Studied] = {}
 
-            async def study(station: Station, case: Case, found: dict[Case, Studied] = found) -> None:
+            async def study(
+                station: Station, case: Case, found: dict[Case, Studied] = found
+            ) -> None:
                 scouted: list[Passed] = await station.replay(case, "scout-python")
                 fresh = [one for one in scouted if not self._seen.issuperset(one["news"])]
                 found[case] = (await live.describe(station, case, fresh))[0]
 
             await each(waiting, study, share)
-            for case in filter(found.__contains__, batch):
+            for case in (one for one in batch if one in found):
                 self._take(found[case])
             if waiting:
                 self._cases.extendleft(reversed(waiting))

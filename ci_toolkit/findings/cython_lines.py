@@ -88,9 +88,9 @@ def is_quoted(line: str, quote: Quote) -> bool:
     return ours == theirs
 
 
-def candidates(quote: Quote, generated: str, root: Path) -> list[str]:
+def candidates(quoted: str, generated: str, root: Path) -> list[str]:
     """Where under `root` the quoted file may be, the nearest to the generated one first."""
-    name = posixpath.normpath(quote.file).lstrip("./")
+    name = posixpath.normpath(quoted).lstrip("./")
     folders = [folder.as_posix() for folder in Path(generated).parents]
     near = [posixpath.normpath(f"{folder}/{name}") for folder in folders]
     anywhere = [file for file in _cython_sources(root) if f"/{file}".endswith(f"/{name}")]

@@ -127,7 +127,7 @@ def lock_held_at(lines: Sequence[str], number: int) -> str:
 def _original(quote: Quote, generated: str, located: _Located) -> tuple[str, Path | None]:
     """The quoted file, named as the log would name it, and where it is if it is at hand."""
     prefix = generated.removesuffix(located.name) if generated.endswith(located.name) else ""
-    for name in candidates(quote, located.name, located.root):
+    for name in candidates(quote.file, located.name, located.root):
         if path := _source_file(located.root, name):
             there = _read_lines(path, {quote.line}).get(quote.line, "")
             if is_quoted(there, quote):

@@ -11,7 +11,9 @@ from pathlib import Path
 from ci_toolkit.environment.child_hook import JOURNAL_VARIABLE
 from ci_toolkit.environment.model import Environment
 from ci_toolkit.environment.workspace import Workspace
+from ci_toolkit.run.catalog import Catalog
 from ci_toolkit.run.inputs import CallerInputs
+from ci_toolkit.run.lines.coverage import Coverage
 from ci_toolkit.run.livelogs import LiveLogs
 from ci_toolkit.run.model import Case
 from ci_toolkit.run.native_calls import NativeCalls
@@ -66,9 +68,10 @@ class Context:
         self.journal = temporary / "journal"
         self.journal.touch()
         self.python_stacks = PythonStacks(self.journal)
-        self.native_calls = NativeCalls(temporary / "calls")
-        self.lessons = temporary / "lessons"  # what the tests teach for exploring
-        self.lessons.mkdir()
+        self.native_calls = NativeCalls(
+            temporary / "calls", Catalog(self.environment.recipe.explore)
+        )
+        self.coverage = Coverage(self.environment, Path(f"{self.python_stacks.prefix}lines"))
         # CPython's own tests are about imports and the GIL, and must find both untouched.
         self._journal_setting = "" if self.suite.kind == "regrtest" else str(self.journal)
         self._numbers = itertools.count(1)

@@ -7,7 +7,6 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from ci_toolkit.agent.explore.trial_limits import TRIAL_FILE
 from ci_toolkit.environment.child_hook import stacks_prefix
 from ci_toolkit.events import PythonFrame, PythonStack
 from ci_toolkit.run.model import AGENT_PACKAGE
@@ -18,7 +17,6 @@ _HEADER = struct.Struct("QII")
 _MOST_WORDS = 4096
 _MACHINERY = re.compile(
     rf"/(?:_pytest|pluggy|pytest_run_parallel|{AGENT_PACKAGE})/|/_ci_toolkit_child\.py$"
-    rf"|^{TRIAL_FILE}$"
 )
 # What every thread starts with, the agent's first one included.
 _START = re.compile(r"/threading\.py$|^<string>$")

@@ -224,6 +224,13 @@ class Recorder:
         if not same:
             self.observer.bug(summary, test)
 
+    def interleaved(self, found: events.Interleaved) -> None:
+        text = redact(found.model_dump_json(), self.secrets)
+        self.emit(events.Interleaved.model_validate_json(text))
+        step = found.pair.schedule[0]
+        evidence = {(step.file, step.function), found.memory or step.function}
+        self.announce(f"{found.kind} in {step.function}", set(evidence), found.test)
+
     def _clean_stack(self, stack: events.PythonStack) -> events.PythonStack:
         frames = (
             events.PythonFrame(

@@ -97,26 +97,29 @@ async def _run(
     suite: Suite = kind(context, agents)
     recorder, selection = context.recorder, Selection(context)
     try:
+        is_whole, loaded = True, None
         try:
             await _test(context, suite, selection, while_collecting)
         except TestsStopped as stop:
             recorder.problem(stop.message)
-            recorder.cut_short = True
-        else:
-            if not after_tests:
-                recorder.observer.stage("finishing")
+            is_whole, recorder.cut_short = False, True
+        if after_tests:
+            # Before exploring imports more, and while the suite's session is still open.
+            loaded = Loaded(context.environment, context.journal)
+            await after_tests(suite, selection)
+        if is_whole:
+            recorder.observer.stage("finishing")
             await suite.finish(selection.mine)
         suite.close()
-        loaded = Loaded(context.environment, context.journal)
+        loaded = loaded or Loaded(context.environment, context.journal)
         loaded.name_blind_spots(recorder)
         # An empty shard speaks too, since the problem counts only if every shard has it.
         if not selection.is_empty and suite.sees_loaded_modules and not recorder.cut_short:
             loaded.require_target(recorder, is_whole=context.options.shard.total == 1)
-        if after_tests:
-            await after_tests(suite, selection)
     finally:
         suite.close()
         context.recorder.emit(context.native_calls.summary(context.recorder.calls_named))
+        context.recorder.emit(context.coverage.summary(recorder.secrets))
 
 
 async def _test(

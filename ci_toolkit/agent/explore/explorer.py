@@ -24,9 +24,9 @@ from .sanitizer import sanitizer
 from .tracking import Tracker
 from .twins import Twins
 
-_EXPLORING = 2  # as lines.c numbers its modes
 _MODES: dict[str, Callable[[trials.Bench], None]] = {
     "probe": trials.probe,
+    "pairs": trials.pairs,
     "turns": trials.turns,
     "early": trials.turns,
     "overlap": trials.overlap,
@@ -54,12 +54,14 @@ class Stage(Protocol):
 
 
 class Explorer:
-    def __init__(self, settings: Start, task: ExploreTask, calls: Calls, stage: Stage | None) -> None:
+    def __init__(
+        self, settings: Start, task: ExploreTask, calls: Calls, stage: Stage | None
+    ) -> None:
         self._task, self._calls, self._stage = task, calls, stage
         self._import_errors = _import_all(task["imports"])
         calls.write_news()
         self._project = Project(calls.inventory, task["packages"])
-        sanitizer.count_lines(_EXPLORING, 0, 0)
+        sanitizer.count_lines(trials.EXPLORING, 0, 0)
         sanitizer.stop_inlining()
         sanitizer.add_stop_points()
         sanitizer.make_steady(os.urandom, True)
@@ -121,7 +123,7 @@ class Explorer:
         track: Replaying
         if purpose.startswith("scout"):
             track = scout = Scout(order)
-            sanitizer.count_lines(_EXPLORING, order["rank"], 0)
+            sanitizer.count_lines(trials.EXPLORING, order["rank"], 0)
             on_line = scout.note_line if purpose == "scout-python" else None
             self._tracker = Tracker(self._project, on_line=on_line)
         else:
@@ -157,14 +159,16 @@ class Explorer:
                 self._begin(order).perform_twice(order["test"], play)
 
         assert self._stage
-        outcome = self._forks.run(work, writable=[self._stage.folder], busy_seconds=order["seconds"])
+        outcome = self._forks.run(
+            work, writable=[self._stage.folder], busy_seconds=order["seconds"]
+        )
         host.send({"event": "tried", "outcome": outcome})
 
     def _survey(self) -> None:
         inventory, modules = self._calls.inventory, imported_parts(self._calls.packages)
         examples, has_python = {}, False
         for name in filter(self._project.has_module, list(sys.modules)):
-            things = [sys.modules[name], *vars(sys.modules[name]).values()]
+            things: list[Any] = [sys.modules[name], *vars(sys.modules[name]).values()]
             things = [one for one in things if _is_of(one, name) or inventory.key_of_own(one)]
             things += [m for one in things if is_a(one, type) for m in members_of(one).values()]
             has_python |= any(type(one) is FunctionType for one in things)
@@ -176,7 +180,9 @@ class Explorer:
                 "event": "surveyed",
                 "operations": list(inventory.operations.values()),
                 "names": inventory.names(modules),
-                "constants": {f"{m}.{name}": inventory.kind_of(type(c)) for m, name, c in constants},
+                "constants": {
+                    f"{m}.{name}": inventory.kind_of(type(c)) for m, name, c in constants
+                },
                 "examples": examples,
                 "has_python": has_python,
             }

@@ -11,7 +11,8 @@ import importlib
 import random
 import re
 import sys
-from _thread import LockType, RLock  # type: ignore[attr-defined]
+from _thread import LockType, RLock
+import contextlib
 from collections.abc import Iterable
 from threading import get_ident
 from types import (
@@ -24,7 +25,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .instructions import EMPTY, OPERATIONS, Action, key_of, layout_of, slot
+from .instructions import monitoring, EMPTY, OPERATIONS, Action, key_of, layout_of, slot
 from .looks import look_of
 from .messages import Called, Point
 from .project import CONTAINERS, is_a, is_value
@@ -46,7 +47,7 @@ _READERS = re.compile(
     r"(get|keys|items|values|copy|index|count|is\w+|__(getitem|contains|len|iter|getattribute)__)$"
 )
 _WRITERS = re.compile(r"next|heap\w+|insort\w*")  # functions that change their first argument
-_AGENT = __file__.rpartition("/")[0]
+_UNWATCHED = (__file__.rpartition("/")[0], contextlib.__file__)
 
 Key = tuple[int, str]  # an object's address, and the name of an attribute
 
@@ -95,9 +96,9 @@ class _Recorder:
         self._memory, self._steps = "", 0
         if follows_python:
             self._pass_over_imports()
-            sys.monitoring.use_tool_id(TOOL, "ci-toolkit footprints")
-            sys.monitoring.register_callback(TOOL, sys.monitoring.events.INSTRUCTION, self._step)
-            sys.monitoring.set_events(TOOL, sys.monitoring.events.INSTRUCTION)
+            monitoring.use_tool_id(TOOL, "ci-toolkit footprints")
+            monitoring.register_callback(TOOL, monitoring.events.INSTRUCTION, self._step)
+            monitoring.set_events(TOOL, monitoring.events.INSTRUCTION)
 
     def _pass_over_imports(self) -> None:
         """Python runs each under a lock, once."""
@@ -118,10 +119,8 @@ class _Recorder:
         self._visits, self._position, self._steps = {}, None, 0
         sanitizer.listen_at_points(self._native_point)
         self._footprint = footprint
-        try:
+        with contextlib.suppress(BaseException):
             self._kept[id(footprint)] = sys.call_tracing(eval, (code, names))
-        except BaseException:
-            pass
         self._footprint = None
         sanitizer.listen_at_points(None)
         return footprint
@@ -143,8 +142,8 @@ class _Recorder:
 
     def _step(self, code: CodeType, offset: int) -> object:
         opcode = code.co_code[offset]
-        if opcode not in _WATCHED or code.co_filename.startswith(_AGENT):
-            return sys.monitoring.DISABLE
+        if opcode not in _WATCHED or code.co_filename.startswith(_UNWATCHED):
+            return monitoring.DISABLE
         self._steps += 1
         if not self._footprint or get_ident() != self._thread or self._steps > _MOST_STEPS:
             return None
@@ -202,7 +201,9 @@ class _Recorder:
             operands = near + gc.get_referents(*(one for one in near if not is_a(one, _MUTABLE)))
         elif member in ("__setitem__", "__delitem__", "__enter__") or "operator." in template:
             changed = operands[0] if is_a(operands[0], (*_MUTABLE, *_LOCKS)) else None
-        if not (changed is None or changed is EMPTY or is_value(changed) or is_a(changed, _HARMLESS)):
+        if not (
+            changed is None or changed is EMPTY or is_value(changed) or is_a(changed, _HARMLESS)
+        ):
             self._touch(changed, "", True, "")
             if is_own and is_a(changed, _LOCKS) and self._footprint:
                 self._footprint.locks.add((id(changed), ""))

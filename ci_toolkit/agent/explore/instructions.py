@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from ..channel import host
 
+monitoring: Any = vars(sys)["monitoring"]  # the host's Python may have none
 _WORD, _TAG_BITS = 8, 3
-EMPTY = object()  # a place on the stack that holds no object
+EMPTY: Any = object()  # a place on the stack that holds no object
 _NAMES = dis.opname
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
 _COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
@@ -69,8 +70,10 @@ def _data_of(frame: FrameType) -> int:
 
 def _find_locals(marker: object) -> int:
     data = _data_of(sys._getframe())
-    places = (at for at in range(8, 16) if _word(data + at * _WORD) & ~_TAG_BITS == id(marker))
-    return next(places, 0) or host.give_up(f"Exploring cannot read the frames of {sys.version}.")
+    for index in range(8, 16):
+        if _word(data + index * _WORD) & ~_TAG_BITS == id(marker):
+            return index
+    host.give_up(f"Exploring cannot read the frames of Python {sys.version}.")
 
 
 _FIRST_LOCAL = _find_locals(object())
@@ -149,7 +152,11 @@ class Layout:
             word = _SPECIAL_NAMES.get(word, word)
             if sign.endswith("="):
                 return 2, f"operator.i{word}({{0}}, {{1}})", f"__i{word}__"
-            return _FIXED["BINARY_SUBSCR"] if sign == "[]" else (2, f"{{0}} {sign} {{1}}", f"__{word}__")
+            return (
+                _FIXED["BINARY_SUBSCR"]
+                if sign == "[]"
+                else (2, f"{{0}} {sign} {{1}}", f"__{word}__")
+            )
         attribute = self.code.co_names[argument >> (name == "LOAD_ATTR")]
         if name == "STORE_ATTR":
             return 2, f"{{0}}.{attribute} = {{1}}", f"{attribute}="

@@ -62,7 +62,8 @@ class Twin(TypedDict):
 
 
 Mode = Literal[
-    "probe",  # all lines in one thread
+    "probe",  # the lines of the first thread, each after all of the second
+    "pairs",  # each line of the first thread, and then the second's, after all of the third
     "turns",  # each thread's lines after those of the one before, with nothing ordering them
     "early",  # the same, but the first thread stops for good at its first lock
     "overlap",  # each thread's line again and again, at once

@@ -155,7 +155,9 @@ def _is_plain(thing: object) -> bool:
 def _fields(things: Iterable[object]) -> list[int]:
     """Not every native type tells the collector what it points to."""
     sizes = ((id(one), vars(type)["__basicsize__"].__get__(type(one))) for one in things)
-    arrays = ((ctypes.c_size_t * min(size // 8, _MOST_FIELDS)).from_address(at) for at, size in sizes)
+    arrays = (
+        (ctypes.c_size_t * min(size // 8, _MOST_FIELDS)).from_address(at) for at, size in sizes
+    )
     return [word for array in arrays for word in array]
 
 

@@ -3,13 +3,12 @@
 import os
 import zlib
 from collections.abc import Callable
-from sys import monitoring
 from types import CodeType, FrameType
 from typing import Any
 
 from ..calls import Calls
 from ..channel import host
-from .instructions import EMPTY, layout_of
+from .instructions import monitoring, EMPTY, layout_of
 from .messages import Arrived, Operand, Passed, Replay, Simple, Trial
 from .project import Call, Project, defined_by
 from .sanitizer import sanitizer
@@ -112,7 +111,7 @@ class Visitor(Replaying):
             self.has_enough = not self._waiting
 
     def _operand(self, name: str, thing: object) -> Operand:
-        operand: Operand = {**self._project.thing(thing), "name": name}
+        operand: Operand = {**self._project.thing(thing), "name": name}  # type: ignore[typeddict-item]
         if self._transcript:
             source = self._transcript.write(thing)
         elif self._purpose == "describe":
@@ -139,7 +138,11 @@ class Visitor(Replaying):
         arrived: Arrived = {
             "event": "arrived",
             "spot": index,
-            "place": {"function": code.co_name, "file": code.co_filename, "line": frame.f_lineno or 0},
+            "place": {
+                "function": code.co_name,
+                "file": code.co_filename,
+                "line": frame.f_lineno or 0,
+            },
             "template": call.template,
             "callee": call.callee,
             "label": call.label,
@@ -150,5 +153,7 @@ class Visitor(Replaying):
         }
         self._known_operations = len(operations)
         host.send(arrived)
-        while self._purpose == "visit" and (order := host.receive_any(Trial, Simple))["do"] == "try":
+        while (
+            self._purpose == "visit" and (order := host.receive_any(Trial, Simple))["do"] == "try"
+        ):
             self._run_trial(order, {**self._kept, **dict(zip(names, things, strict=True))})

@@ -13,7 +13,7 @@ from typing import Any
 from .. import procfs
 from ..runtime import native
 from .footprints import TOOL
-from .instructions import key_of
+from .instructions import monitoring, key_of
 from .looks import look_of
 from .messages import Called, Place, Spot
 from .sanitizer import sanitizer
@@ -46,20 +46,20 @@ class _Schedule:
         self._is_released = False
         self._codes = {one["code"] for one in trial["stops"] if one["code"]}
         if self._codes:
-            events = sys.monitoring.events
-            sys.monitoring.use_tool_id(TOOL, "ci-toolkit schedule")
-            sys.monitoring.register_callback(TOOL, events.PY_START, self._start)
-            sys.monitoring.register_callback(TOOL, events.INSTRUCTION, self._step)
-            sys.monitoring.set_events(TOOL, events.PY_START)
+            events = monitoring.events
+            monitoring.use_tool_id(TOOL, "ci-toolkit schedule")
+            monitoring.register_callback(TOOL, events.PY_START, self._start)
+            monitoring.register_callback(TOOL, events.INSTRUCTION, self._step)
+            monitoring.set_events(TOOL, events.PY_START)
 
     def _start(self, code: CodeType, offset: int) -> object:
         if key_of(code) in self._codes:
-            sys.monitoring.set_local_events(TOOL, code, sys.monitoring.events.INSTRUCTION)
-        return sys.monitoring.DISABLE
+            monitoring.set_local_events(TOOL, code, monitoring.events.INSTRUCTION)
+        return monitoring.DISABLE
 
     def _step(self, code: CodeType, offset: int) -> object:
         if not any(one.stop and one.stop["offset"] == offset for one in self.sides):
-            return sys.monitoring.DISABLE
+            return monitoring.DISABLE
         for side in self.sides:
             if side.ident == get_ident() and self._is_its_stop(side, key_of(code), offset):
                 self._stop(side, self._python_places(sys._getframe(1)))

@@ -10,14 +10,14 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any
 
-from .instructions import OPERATIONS, key_of
+from .instructions import monitoring, OPERATIONS, key_of
 from .messages import Spot
 from .project import Project
 
 Position = tuple[str, int, int]  # a `Spot`, quick to compare
 RETURNING = -1  # the offset of what follows a test's last instruction
 
-_monitoring, _EVENTS = sys.monitoring, sys.monitoring.events
+_EVENTS = monitoring.events
 _IN_TEST_CODE = _EVENTS.INSTRUCTION | _EVENTS.PY_RETURN | _EVENTS.PY_YIELD | _EVENTS.PY_RESUME
 _TOOL = 4  # one that Python has given no purpose
 
@@ -104,7 +104,7 @@ class Tracker:
         self._project, self._thorough, self._wants_lines = project, thorough, bool(on_line)
         self.tracks: dict[int, Track] = {}  # by thread
         self._codes: dict[int, tuple[str, CodeType]] = {}  # the test's, by address
-        _monitoring.use_tool_id(_TOOL, "ci-toolkit")
+        monitoring.use_tool_id(_TOOL, "ci-toolkit")
         for event, callback in (
             (_EVENTS.PY_START, self._start),
             (_EVENTS.PY_RESUME, self._resume),
@@ -115,8 +115,8 @@ class Tracker:
             (_EVENTS.INSTRUCTION, self._instruction),
             (_EVENTS.LINE, on_line),
         ):
-            _monitoring.register_callback(_TOOL, event, callback)
-        _monitoring.set_events(_TOOL, _EVENTS.PY_START | _EVENTS.PY_THROW | _EVENTS.PY_UNWIND)
+            monitoring.register_callback(_TOOL, event, callback)
+        monitoring.set_events(_TOOL, _EVENTS.PY_START | _EVENTS.PY_THROW | _EVENTS.PY_UNWIND)
 
     def follow(self, track: Track) -> None:
         self.tracks[get_ident()] = track
@@ -126,11 +126,12 @@ class Tracker:
             frame = sys._getframe(1)
             if not self._project.runs_test_code(frame):
                 if self._wants_lines and self._project.runs_own_code(frame):
-                    _monitoring.set_local_events(_TOOL, code, _EVENTS.LINE)
-                return _monitoring.DISABLE
+                    monitoring.set_local_events(_TOOL, code, _EVENTS.LINE)
+                return monitoring.DISABLE
             self._codes[id(code)] = key_of(code), code
-            _monitoring.set_local_events(_TOOL, code, _IN_TEST_CODE)
-        return self._resume(code)
+            monitoring.set_local_events(_TOOL, code, _IN_TEST_CODE)
+        self._resume(code)
+        return None
 
     def _resume(self, code: CodeType, *_: object) -> None:
         if id(code) in self._codes and (track := self.tracks.get(get_ident())):
@@ -143,7 +144,7 @@ class Tracker:
     def _instruction(self, code: CodeType, offset: int) -> object:
         is_operation = code.co_code[offset] in OPERATIONS
         if not (is_operation or self._thorough):
-            return _monitoring.DISABLE
+            return monitoring.DISABLE
         if track := self.tracks.get(get_ident()):
             if self._thorough:
                 track.between(sys._getframe(1), offset)

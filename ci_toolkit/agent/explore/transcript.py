@@ -53,7 +53,9 @@ class Transcript:
             text = call.template.format(*(_bracketed(one["text"]) for one in written))
             modules = [name for one in written for name in one["modules"]]
             modules += ["operator"] * text.startswith("operator.")
-            is_projects = call.callee or any(self._project.kinds(type(one)) for one in call.operands)
+            is_projects = call.callee or any(
+                self._project.kinds(type(one)) for one in call.operands
+            )
             step = _Step(text, modules, frozenset(VARIABLE.findall(text)), bool(is_projects))
         self._pending[id(frame)] = layout_of(frame.f_code).following(offset), step
 
@@ -77,7 +79,7 @@ class Transcript:
         self._steps.append(step)
 
     def histories(self, operands: Iterable[Written]) -> list[History]:
-        """What made the operands; with what was done to them; with all else that the project did."""
+        """What made the operands. Then with what was done to them, and with all other calls."""
         wanted = {name for one in operands for name in VARIABLE.findall(one["text"])}
         found: list[History] = []
         for reach in ("made", "used", "all"):

@@ -31,6 +31,7 @@ from .trial_limits import (
 from .writing import name_of
 
 _ACCESS = re.compile(rb"Previous [a-z ]+ of size \d+ at (0x[0-9a-f]+)")
+EXPLORING = 2  # as lines.c numbers its modes
 _LOCK = 0  # the sort of point, as stop_points.c numbers it
 
 
@@ -71,7 +72,8 @@ class Bench:
         self._calls.forget_reached()
         sanitizer.take_point_counts()
         work(self)
-        self.outcome["entered"] = self._calls.newly_reached()
+        if work in (turns, pairs):
+            self.outcome["entered"] = self._calls.newly_reached()
         self.outcome["concurrent"] = self._calls.newly_concurrent()
         self.outcome["operations"] = list(self.project.inventory.operations.values())[known:]
         self.inside.add(self.outcome)
@@ -79,6 +81,12 @@ class Bench:
     @property
     def subjects(self) -> list[Any]:
         return [self.names[name] for name in self.trial["subjects"] if name in self.names]
+
+    def prepare(self, lines: Sequence[str]) -> None:
+        with contextlib.suppress(Exception):
+            for line in lines:
+                eval(compiled(line), self.names)
+        sanitizer.take_point_counts()
 
     def call(self, number: int, code: CodeType, names: dict[str, Any]) -> tuple[Called, Any]:
         called: Called = {"line": number}
@@ -95,21 +103,20 @@ class Bench:
 
 
 def probe(bench: Bench) -> None:
-    names, subjects = bench.names, bench.subjects
-    has_size = subjects and defined_by(type(subjects[0]), "__len__")
-    sanitizer.count_lines(2, 0, 0)
-    for number, line in enumerate(bench.trial["threads"][0]):
+    names, (lines, anew) = bench.names, bench.trial["threads"]
+    sanitizer.count_lines(EXPLORING, 0, 0)
+    for number, line in enumerate(lines):
+        bench.prepare(anew)
+        sanitizer.take_news()
         before = {name: id(thing) for name, thing in names.items()}
         called, result = bench.call(number, compiled(line), names)
         called["news"] = sanitizer.take_news()
         called["result"] = bench.project.thing(result)
         changed = (name for name, thing in names.items() if before.get(name) != id(thing))
         called["names"] = {n: bench.project.thing(names[n]) for n in changed if n[:2] != "__"}
-        if has_size:
+        for subject in bench.subjects:
             with contextlib.suppress(Exception):
-                called["size"] = len(subjects[0])
-            sanitizer.take_news()
-        sanitizer.take_point_counts()
+                called["size"] = len(subject)
         bench.inside.tell(called)
 
 
@@ -172,12 +179,40 @@ def turns(bench: Bench) -> None:
     if len(own) == 1:
         tell({"line": 0, "result": bench.project.thing(first[1])})
     bench.outcome["buffers"] = buffers()
-    bench.outcome["own_blocks"] = _own_blocks(bench)
+
+
+def pairs(bench: Bench) -> None:
+    """The sanitizer knows the order of the pairs, but not that of the two calls in each."""
+    (own, others, anew), turn, log = bench.trial["threads"], native.new_counter(), bench.inside.log
+    kept, start = [bench.names], 0  # so that no memory serves a second object
+
+    def second() -> None:
+        for number, line in enumerate(others):
+            native.pass_turn(turn, -1, 1, True)
+            code, names = compiled(line), dict(bench.names)
+            native.pass_turn(turn, 2, 3, True)
+            bench.call(number, code, names)
+            native.pass_turn(turn, 0, -1, True)
+
+    _start(second)
+    bench.outcome["own_blocks"] = []
+    for number, line in enumerate(own):
+        bench.prepare(anew)
+        kept.append(dict(bench.names))
+        code = compiled(line)
+        native.pass_turn(turn, 1, 2, True)
+        bench.call(number, code, bench.names)
+        native.pass_turn(turn, 3, 0, False)
+        if (end := os.fstat(log).st_size) > start:
+            bench.outcome["own_blocks"] += _own_blocks(
+                bench.names, os.pread(log, end - start, start)
+            )
+        bench.inside.tell({"line": number, "log_end": (start := end)})
 
 
 def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
     """Whoever asks for an object's buffer gets raw memory. So does any user of a foreign one."""
-    foreign, own, watched = [], [], None
+    foreign, own, watched = list[list[int]](), list[list[int]](), None
     for thing in bench.subjects:
         is_own = bool(bench.project.kinds(type(thing)))
         if defined_by(type(thing), "__buffer__") and not (is_own and own):
@@ -189,14 +224,13 @@ def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
     return lambda: foreign + own * sanitizer.watch_buffer(None)
 
 
-def _own_blocks(bench: Bench) -> list[int]:
+def _own_blocks(names: dict[str, Any], log: bytes) -> list[int]:
     """Where each thread has an object of some type, and only one of the two holds the address."""
     sides = [
-        [thing for name, thing in bench.names.items() if name.startswith(side)]
+        [thing for name, thing in names.items() if name.startswith(side)]
         for side in ("left", "right")
     ]
     kinds = set(map(type, sides[0])) & set(map(type, sides[1]))
-    log = os.pread(bench.inside.log, os.fstat(bench.inside.log).st_size, 0) if kinds else b""
     found = []
     for address in {int(one, 16) for one in _ACCESS.findall(log)}:
         holders = [[one for one in side if native.holds(one, address)] for side in sides]
@@ -208,9 +242,9 @@ def _own_blocks(bench: Bench) -> list[int]:
 def overlap(bench: Bench) -> None:
     ready, count = native.new_counter(), len(bench.trial["threads"])
 
-    def repeat(codes: Sequence[CodeType], names: dict[str, Any]) -> None:
+    def repeat(codes: list[CodeType], names: dict[str, Any]) -> None:
         native.meet(ready, count)
-        for code in codes * OVERLAPPING_CALLS:  # type: ignore[operator]
+        for code in codes * OVERLAPPING_CALLS:
             try:  # noqa: SIM105 (no shared code, which could order the threads)
                 eval(code, names)
             except BaseException:

@@ -108,7 +108,9 @@ class Writer:
         if cls in _BRACKETS and (thing or cls is not set):
             items = self._each(thing, depth)
             items = sorted(items) if cls is set else items
-            return (", ".join(items) + "," * (cls is tuple and len(items) == 1)).join(_BRACKETS[cls])
+            return (", ".join(items) + "," * (cls is tuple and len(items) == 1)).join(
+                _BRACKETS[cls]
+            )
         if cls is dict:
             pairs = (": ".join(self._each(item, depth)) for item in thing.items())
             return f"{{{', '.join(pairs)}}}"
@@ -117,7 +119,9 @@ class Writer:
         if cls is FunctionType:
             return _lambda(thing)
         if cls is memoryview:
-            return f"memoryview({self._write((bytes if thing.readonly else bytearray)(thing), depth)})"
+            return (
+                f"memoryview({self._write((bytes if thing.readonly else bytearray)(thing), depth)})"
+            )
         if cls in (_BytesIO, _StringIO):
             self._modules.add("io")
             return f"io.{cls.__name__}({self._write(thing.getvalue(), depth)})"

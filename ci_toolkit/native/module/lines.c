@@ -102,7 +102,8 @@ static bool open_table(const char *name, struct counted *library) {
     long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (file < 0) return false;
     size_t size = count * (2 * sizeof(uint64_t) + 1);
-    _Atomic uint64_t *table = syscall(SYS_ftruncate, file, size) ? NULL : map(size, MAP_SHARED, file);
+    _Atomic uint64_t *table =
+        syscall(SYS_ftruncate, file, size) ? NULL : map(size, MAP_SHARED, file);
     syscall(SYS_close, file);
     struct visit *visits = map(count * sizeof *visits, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     if (!table || !visits || library_count == MOST_LIBRARIES) return false;

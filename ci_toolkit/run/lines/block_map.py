@@ -44,7 +44,9 @@ class BlockMap:
             yield Line(self.names[file], number, self.names[function])
 
 
-def block_map(library: Path, build: str, sources: Sources, symbolizer: Path, cache: Path) -> BlockMap:
+def block_map(
+    library: Path, build: str, sources: Sources, symbolizer: Path, cache: Path
+) -> BlockMap:
     """`build` is the key of what made the library."""
     identity = f"{__version__} {build} {library.name} {library.stat().st_size}"
     stored = cache / hashlib.sha256(identity.encode(errors="replace")).hexdigest()
@@ -117,7 +119,7 @@ def _rows(library: Path, prefix: str, symbolizer: Path) -> Iterator[tuple[int, t
 
 def _symbols(library: Path, addresses: list[int], symbolizer: Path) -> list[str]:
     """The innermost function at each, inlined or not."""
-    command = [symbolizer, f"--obj={library}", "--no-debuginfod"]
+    command = [str(symbolizer), f"--obj={library}", "--no-debuginfod"]
     with process.start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         output, _ = child.communicate("\n".join(map(hex, addresses)).encode())
     return [one.partition("\n")[0] for one in output.decode(errors="replace").split("\n\n")]

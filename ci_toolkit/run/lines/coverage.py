@@ -50,7 +50,9 @@ class Coverage:
         functions: dict[tuple[str, int], Line] = {}  # a macro's line may be in several
         for table in self.tables.all():
             reached = table.reached()
-            for block in reached if reached and (lines := self.map_of(table)) else ():
+            if not (reached and (lines := self.map_of(table))):
+                continue
+            for block in reached:
                 for line in lines.lines_of(block):
                     blocks[functions.setdefault(line[:2], line)].append((table, block))
         return blocks
@@ -71,7 +73,9 @@ class Coverage:
         source = defaultdict[str, dict[int, str]](dict)
         around = [(file, one) for (file, *_), numbers in rest.items() for one in numbers if raced]
         for file, number in around[: _MOST_SOURCE_LINES // _CONTEXT_LINES]:
-            source[file] |= self.sources.text(file, number - _CONTEXT_LINES, number + _CONTEXT_LINES)
+            source[file] |= self.sources.text(
+                file, number - _CONTEXT_LINES, number + _CONTEXT_LINES
+            )
         return events.NativeLines(
             raced={file: tuple(numbers) for file, numbers in raced.items()},
             not_raced=tuple(
@@ -79,7 +83,9 @@ class Coverage:
                 for (file, function, reason), numbers in rest.items()
             ),
             source={
-                file: dict(zip(own, redact("\n".join(own.values()), secrets).split("\n"), strict=False))
+                file: dict(
+                    zip(own, redact("\n".join(own.values()), secrets).split("\n"), strict=False)
+                )
                 for file, own in source.items()
             },
         )

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ci_toolkit import process, shipped
-from ci_toolkit.agent.messages import Holding, Learning, M, Start, Task, is_a
+from ci_toolkit.agent.messages import M, Start, Task, is_a
 from ci_toolkit.environment.model import PLUGIN_BYTECODE, PRELOADED_LIBRARY
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import AGENT_PACKAGE, WorkerLost
@@ -76,7 +76,6 @@ class Agents:
         variables: Mapping[str, str],
         *,
         raced: bool = False,
-        hold: Holding | None = None,
         sanitized: bool = True,
     ) -> None:
         """`raced`: its imports will repeat a race, and must not silence that for the tests."""
@@ -99,8 +98,6 @@ class Agents:
         python = environment.python if sanitized else environment.build_python
         child.spawn([str(python), "-u", "-c", program], variables, talks=True)
         refcounts = environment.record.libraries[0].options.get("refcounts")
-        learning = Learning(folder=str(context.lessons), hold=hold)
-        learns = context.options.explore and sanitized and environment.is_sanitized
         settings: Start = {
             "do": "start",
             "task": task,
@@ -120,7 +117,6 @@ class Agents:
                 "packages": self.code.packages,
                 "folder": str(context.native_calls.folder),
             },
-            "learning": learning if learns else None,
         }
         child.send(settings)
 

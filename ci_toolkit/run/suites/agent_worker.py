@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ci_toolkit.agent.messages import Finished, Ready, Run
+from ci_toolkit.run.lines.tables import ranks_of
 from ci_toolkit.run.model import Case, Job, Result, WorkerLost
 from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.processes.child import Child
@@ -26,7 +27,7 @@ class AgentWorker(Worker):
         self, suite: Suite, seat: Seat, start: Callable[[Child], None], exits: Exits
     ) -> None:
         # What runs for exploring's sake has had its chance to race, in this shard or another.
-        blame = None if seat.hold else Blame(phase="collection", round=seat.round)
+        blame = None if seat.explores else Blame(phase="collection", round=seat.round)
         super().__init__(suite.context, seat, blame)
         self.reusable = True
         self._agents, self._start, self._exits = suite.agents, start, exits
@@ -42,6 +43,14 @@ class AgentWorker(Worker):
         self._child.take_output()
         self._child.has_reported = False  # every new worker would repeat a race at import
         self._ready = True
+
+    async def lend(self) -> Child:
+        try:
+            await self._get_ready()
+        except BaseException:
+            self.close()
+            raise
+        return self._child
 
     async def run(self, job: Job, listener: Listener) -> None:
         try:
@@ -62,6 +71,7 @@ class AgentWorker(Worker):
             "prefix": prefix,
             "seed": options.seed + options.replay.skipped_rounds + self._seat.round - 1,
             "in_one_thread": job.in_one_thread,
+            "ranks": ranks_of(job.cases[0].id) if options.explore else [0, 0],
         }
         child.send(order)
         while waiting or self._running:

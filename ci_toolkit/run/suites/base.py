@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from ci_toolkit.agent.messages import Collected, Holding
+from ci_toolkit.agent.messages import Collected
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, Job, Result, WorkerLost
 from ci_toolkit.run.processes import postmortem
@@ -44,7 +44,7 @@ class Seat:
     timeout: float | None = None  # in place of each test's own
     tests: Sequence[Case] = ()  # all that it will run, if that is known: it needs only their files
     imports_all: bool = False  # every file of the suite, as plain pytest does
-    hold: Holding | None = None  # it runs for exploring's sake
+    explores: bool = False  # it runs for exploring's sake, and its own reports do not count
     is_sole: bool = False  # it has a session of pytest's to itself, with all of the run's tests
 
 
@@ -71,6 +71,10 @@ class Worker(ABC):
         if seconds < (limit := self._context.timeout(case)):
             return f"Still running after {seconds:.0f} s, when --walltime ran out."
         return f"Still running after {limit:g} s."
+
+    async def lend(self) -> Child:
+        """Its process, ready for orders. The caller closes it."""
+        raise WorkerLost("This kind of suite cannot run a test for exploring.")
 
     async def retire(self) -> None:  # noqa: B027 (optional)
         """Lets the worker end in good order."""
@@ -119,9 +123,8 @@ class Suite(ABC):
 
     async def run_apart(self, seat: Seat, *, in_one_thread: bool = False) -> dict[Case, Result]:
         """Runs the seat's tests once more, and records no result. Some may have none."""
-        listener, pool = _InOrder(seat.tests), self.context.suite.devices
+        listener, devices = _InOrder(seat.tests), self._devices()
         jobs = {job.cases[0]: job for job in self.jobs(seat.tests)}
-        devices = {pool.variable: ",".join(pool.pool[: pool.per_worker])} if pool else {}
         try:
             while listener.waiting:
                 name, home = self.context.new_worker_name(), jobs[listener.waiting[0]].home
@@ -154,9 +157,16 @@ class Suite(ABC):
             self.context.recorder.gil_came_on("after importing the tests")
         return [Case(**fields) for fields in found["cases"]]
 
-    def spawn_holding(self, child: Child, test: str, hold: Holding) -> None:
-        """A new worker that can run this test, and that explores an object of the test's."""
-        raise WorkerLost("Only a test of a pytest suite can give one.")
+    async def lend_worker(self, case: Case, number: int) -> Child:
+        """A new process that can run this test, and the others of its home."""
+        (job,), name = self.jobs([case]), self.context.new_worker_name()
+        return await self.worker(
+            Seat(1, number, name, job.home, self._devices(), explores=True)
+        ).lend()
+
+    def _devices(self) -> dict[str, str]:
+        pool = self.context.suite.devices
+        return {pool.variable: ",".join(pool.pool[: pool.per_worker])} if pool else {}
 
     async def finish(self, cases: Sequence[Case]) -> None:  # noqa: B027 (optional)
         """After the last test of a run that was not cut short."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ci_toolkit.agent.messages import Ended, Holding, Place, PytestCollected, PytestTask, Summary
+from ci_toolkit.agent.messages import Ended, Place, PytestCollected, PytestTask, Summary
 from ci_toolkit.events import EXPLORED_PREFIX
 from ci_toolkit.run.checks import canary
 from ci_toolkit.run.checks.left_out import name_left_out
@@ -95,7 +95,9 @@ class PytestSuite(Suite):
         search, advice = parts[0]["search"], context.environment.without_tests
         has_tests = any(found["cases"] or found["deselected"] for found in parts)
         if advice and not (has_tests or selection.is_by_file or search["named"]):
-            raise RunStopped(advice)
+            if not context.options.explore:
+                raise RunStopped(advice)
+            context.recorder.note(f"Exploring had only guesses and docstrings to go by. {advice}")
         name_left_out(context, search)
 
     async def _take_in(self, part: Part, found: PytestCollected) -> Inventory:
@@ -186,7 +188,7 @@ class PytestSuite(Suite):
     def worker(self, seat: Seat) -> Worker:
         home = self._homes[seat.home]
         source, parent = home.source, home.source.part.child
-        may_fork = seat.sanitized and not (seat.imports_all or seat.hold)
+        may_fork = seat.sanitized and not seat.imports_all
         if may_fork and source.forks and parent.status is not None:
             cause = postmortem.cause_of_death(parent)
             self._stop_forking(source, f"the process that they were forked from {cause}")
@@ -201,9 +203,7 @@ class PytestSuite(Suite):
             task = self._task(None if seat.imports_all else files, place)
             task["only"] = [case.id for case in seat.tests] if seat.is_sole else None
             raced, sanitized = source.part.has_raced, seat.sanitized
-            self.agents.spawn(
-                child, task, seat.variables, raced=raced, hold=seat.hold, sanitized=sanitized
-            )
+            self.agents.spawn(child, task, seat.variables, raced=raced, sanitized=sanitized)
 
         if may_fork and source.forks:
             return AgentWorker(self, seat, fork, self._fork_exits)
@@ -216,11 +216,6 @@ class PytestSuite(Suite):
             "run": self.context.id,
             "temporary_folder": folder,
         }
-
-    def spawn_holding(self, child: Child, test: str, hold: Holding) -> None:
-        place = self._place(0, str(self.context.temporary / f"pytest-{child.name}"))
-        task = self._task([test.partition("::")[0]], place)
-        self.agents.spawn(child, task, {}, hold=hold)
 
     async def finish(self, cases: Sequence[Case]) -> None:
         """Lets pytest end its sessions, in which plugins report and projects clean up."""
