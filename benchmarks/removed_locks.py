@@ -28,12 +28,18 @@ from ci_toolkit.sanitizer.parser import parse_text
 # With the arguments that leave out tests which only take time, or race on purpose.
 PACKAGES = {
     "bitarray": ("3.13.0", ["--ignore=bitarray/test_free_threading.py"]),
-    "multidict": ("6.9.0", ["-k", "not (hypothesis or benchmarks or leak or free_threading or mypy or circular or py-)"]),
+    "multidict": (
+        "6.9.0",
+        [
+            "-k",
+            "not (hypothesis or benchmarks or leak or free_threading or mypy or circular or py-)",
+        ],
+    ),
     "xxhash": ("4.1.0", ["-k", "not (benchmark or pyright or thread or interpreters)"]),
     "mmh3": ("5.2.0", []),
     "wrapt": ("2.5.2", ["tests/core", "-k", "not thread"]),
     "simplejson": ("4.3.0", []),
-    "pybcj": ("1.0.7", []),
+    "pyppmd": ("1.3.1", []),
     "inflate64": ("1.0.4", []),
 }
 SWITCHES = r"""
@@ -51,13 +57,16 @@ __attribute__((constructor)) static void read_switch(void) {
 #define SWITCHED_Py_BEGIN_CRITICAL_SECTION(a) { PyCriticalSection _py_cs; int _on = !REMOVED; \
     if (_on) PyCriticalSection_Begin(&_py_cs, (PyObject *)(a))
 #define SWITCHED_Py_END_CRITICAL_SECTION() if (_on) PyCriticalSection_End(&_py_cs); }
-#define SWITCHED_Py_BEGIN_CRITICAL_SECTION2(a, b) { PyCriticalSection2 _py_cs2; int _on2 = !REMOVED; \
+#define SWITCHED_Py_BEGIN_CRITICAL_SECTION2(a, b) \
+    { PyCriticalSection2 _py_cs2; int _on2 = !REMOVED; \
     if (_on2) PyCriticalSection2_Begin(&_py_cs2, (PyObject *)(a), (PyObject *)(b))
 #define SWITCHED_Py_END_CRITICAL_SECTION2() if (_on2) PyCriticalSection2_End(&_py_cs2); }
 #define SWITCHED_PyMutex_Lock(m) (REMOVED ? (void)locks_skipped++ : PyMutex_Lock(m))
 #define SWITCHED_PyMutex_Unlock(m) (locks_skipped ? (void)locks_skipped-- : PyMutex_Unlock(m))
-#define SWITCHED_PyThread_acquire_lock(m, how) (REMOVED ? ++locks_skipped : PyThread_acquire_lock(m, how))
-#define SWITCHED_PyThread_release_lock(m) (locks_skipped ? (void)locks_skipped-- : PyThread_release_lock(m))
+#define SWITCHED_PyThread_acquire_lock(m, how) \
+    (REMOVED ? ++locks_skipped : PyThread_acquire_lock(m, how))
+#define SWITCHED_PyThread_release_lock(m) \
+    (locks_skipped ? (void)locks_skipped-- : PyThread_release_lock(m))
 #endif
 """
 _USE = re.compile(
@@ -65,6 +74,9 @@ _USE = re.compile(
     r"|PyThread_(?:acquire|release)_lock)\()"
 )
 _SITE = re.compile(rb"LOCK@([^:\0]+):(\d+);")
+_PRINT_LIBRARIES = """
+find -L "$(python -c 'import site; print(site.getsitepackages()[0])')" -name '*.so' -exec cat {} +
+"""
 _LONGEST_REACH = 150  # lines
 
 
@@ -86,7 +98,9 @@ def explored_reports(out: Path) -> Iterator[Report]:
             yield from parse_text((out / json.loads(line)["path"]).read_text()).reports
 
 
-def explore(python: str, project: Path, out: Path, lock: str, arguments: list[str]) -> subprocess.Popen:
+def explore(
+    python: str, project: Path, out: Path, lock: str, arguments: list[str]
+) -> subprocess.Popen:
     command = [python, "-m", "ci_toolkit", "test", "--explore", "--install-deps", "--out", out]
     with out.with_suffix(".txt").open("w") as log:
         return subprocess.Popen(
@@ -99,11 +113,8 @@ def explore(python: str, project: Path, out: Path, lock: str, arguments: list[st
 
 
 def sites_of(python: str, project: Path) -> list[tuple[str, int]]:
-    program = "import sysconfig; print(sysconfig.get_path('platlib'))"
-    command = [python, "-m", "ci_toolkit", "run", ".", "--", "python", "-c", program]
-    packages = subprocess.run(command, cwd=project, capture_output=True, text=True, check=True)
-    libraries = Path(packages.stdout.strip()).rglob("*.so")
-    found = (one for path in libraries for one in _SITE.findall(path.read_bytes()))
+    command = [python, "-m", "ci_toolkit", "run", ".", "--", "sh", "-c", _PRINT_LIBRARIES]
+    found = _SITE.findall(subprocess.run(command, cwd=project, capture_output=True).stdout)
     return sorted({(file.decode(), int(line)) for file, line in found})
 
 
@@ -130,7 +141,8 @@ def rows(name: str, work: Path, options: argparse.Namespace) -> Iterator[str]:
         run.send_signal(signal.SIGINT)
         run.wait()
         seconds = time.monotonic() - began
-        yield f"| {name} | {file}:{line} | {'found' if is_found else 'not found'} | {seconds:.0f} s |"
+        verdict = "found" if is_found else "not found"
+        yield f"| {name} | {file}:{line} | {verdict} | {seconds:.0f} s |"
 
 
 def main() -> None:

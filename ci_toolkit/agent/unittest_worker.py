@@ -84,7 +84,7 @@ class UnittestStage:
         return str(sys.modules[type(self._tests[test]).__module__].__file__)
 
     def _in_its_class(self, test: str, run: Callable[[Any], object]) -> None:
-        self._tests[test].run = run  # type: ignore[method-assign]
+        self._tests[test].run = run  # type: ignore[method-assign, assignment]
         unittest.TestSuite([self._tests[test]]).run(unittest.TestResult())
 
     def perform(self, test: str, around_body: Callable[[Callable[[], object]], None]) -> None:

@@ -59,17 +59,15 @@ class Chooser:
         flags, owners = table.flags[block], self._first_owners.get(table)
         if not owners or not (case := self._cases.get(owners[block])):
             return "only a test's own process ran it, which exploring does not follow"
-        if flags & Flag.TRIED and flags & Flag.IN_THREADS:
-            return "the threads that ran it were ordered, as by a lock in Python code"
         if owners[block] not in self.finished:
             return OUT_OF_TIME
         if not flags & Flag.SEEN_AGAIN:
             return "its test did not reach it when run again, alone"
-        if flags & Flag.TRIED:
+        if flags & Flag.TRIED and flags & Flag.IN_THREADS:
+            return "the threads that ran it had been ordered before, as by a lock in Python code"
+        if flags & Flag.TRIED and case.id not in self._obstacles:
             return "only one of two calls reaches it, as on first use"
-        return self._obstacles.get(
-            case.id, "its call took another path in a second thread's company"
-        )
+        return self._obstacles.get(case.id, "its call took another path when it was raced")
 
 
 def spread(cases: Sequence[Case]) -> list[Case]:

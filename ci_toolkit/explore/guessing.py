@@ -157,6 +157,12 @@ class Guesser:
                 working
                 or [one for one in own if one.told.get("error") not in (None, "TypeError")][:1]
             )
+            if (
+                working
+                and not any(one.told["changes"] for one in working)
+                and "size" in working[0].told
+            ):
+                self._repertoire.readers.add(self._catalog.name(key))
             if answering:
                 self.working.add(key)
             news = [one for one in answering if one.told["news"]][:_MOST_VARIANTS]

@@ -52,6 +52,7 @@ class Ledger:
         self.obstacles: dict[str, str] = {}  # by test: why some of its lines were not raced
         self.faults: dict[tuple[str, ...], events.Incident] = {}
         self.consequences: list[events.Incident] = []
+        self.states: dict[str, Site] = {}  # by type: lines that make one, as `shared`
         self.unsafe_types: set[str] = set()
         self.schedules = self.python_calls = self.overlapped = 0
 

@@ -28,6 +28,7 @@ class Studied:
     sites: list[Site] = field(default_factory=list)  # as they were when it was studied
     news: list[list[int]] = field(default_factory=list)  # for each, its lines of Python
     unwritten: set[str] = field(default_factory=set)  # the spots of those that have no source
+    twin_sites: list[Site] = field(default_factory=list)
     guess_at: dict[str, str] = field(default_factory=dict)  # by spot: a type that only it has
 
 
@@ -44,10 +45,7 @@ class Live:
     interleaver: Interleaver
     guesser: Guesser
 
-    async def describe(
-        self, station: Station, case: Case, scouted: Sequence[Passed]
-    ) -> tuple[Studied, list[Site]]:
-        """Also gives the sites that only a twin of the test can race."""
+    async def describe(self, station: Station, case: Case, scouted: Sequence[Passed]) -> Studied:
         spots, arrivals, catalog = (
             [one["spot"] for one in scouted],
             list[Arrived](),
@@ -60,7 +58,7 @@ class Live:
         passed = (
             await station.replay(case, "describe", spots=spots, on_arrival=keep) if spots else []
         )
-        studied, every = Studied(case), []
+        studied = Studied(case)
         for arrived, seen in zip(arrivals, passed, strict=False):
             origin = Origin(case, spots[arrived["spot"]])
             site = live_site(arrived, origin, catalog, takes_lock=bool(seen["locks"]))
@@ -68,7 +66,7 @@ class Live:
             if any(map(catalog.is_skipped, filter(None, (site.key, *seen["entered"])))):
                 self.ledger.note_obstacle(site, "explore.skip names its call")
                 continue
-            every.append(site)
+            studied.twin_sites += [site] * (origin.spot["visit"] > 0)
             if can_be_shared(arrived):
                 studied.sites.append(site)
                 studied.news.append(scouted[arrived["spot"]]["news"])
@@ -77,18 +75,21 @@ class Live:
                     "source" not in one for one in arrived["operands"] if one["sort"] != "project"
                 ):
                     studied.unwritten.add(str(origin.spot))
-        return studied, every
+        return studied
 
     async def study(self, station: Station, chosen: Chosen) -> Studied:
-        """Finds the test's calls that run its blocks, and races them with nothing shared."""
+        """Finds the test's calls that run its blocks."""
         case = chosen.case
         scouted = await station.replay(case, "scout", rank=chosen.rank, wanted=chosen.blocks)
-        studied, every = await self.describe(station, case, scouted)
-        if in_body := [one for one in every if spot_of(one)["visit"] > 0]:
-            answer = await station.twin(case, list(map(spot_of, in_body)))
-            races = list(self.ledger.races_of_twins(in_body, answer))
-            await Reproducer(self.ledger, station).record(races)
-        return replace(studied, rank=chosen.rank)
+        return replace(await self.describe(station, case, scouted), rank=chosen.rank)
+
+    async def twin(self, station: Station, studied: Studied) -> None:
+        """Races its calls with nothing shared."""
+        if sites := studied.twin_sites:
+            answer = await station.twin(studied.case, list(map(spot_of, sites)))
+            await Reproducer(self.ledger, station).record(
+                list(self.ledger.races_of_twins(sites, answer))
+            )
 
     async def visit(self, station: Station, studied: Studied, *, task: str) -> None:
         """`task` is to `race`, or to interleave `native` or `python` code, perhaps `-twice`."""
@@ -102,6 +103,7 @@ class Live:
             site = live_site(
                 arrived, known.origin, self.ledger.catalog, takes_lock=known.call.takes_lock
             )
+            site = replace(site, is_first=known.is_first)
             if not self.ledger.has_time or site.call.text != known.call.text:
                 return
             if task == "race":

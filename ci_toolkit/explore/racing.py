@@ -15,8 +15,8 @@ from ci_toolkit.explore.ledger import Ledger
 from ci_toolkit.explore.repertoire import Repertoire
 from ci_toolkit.explore.sites import Call, Site
 
-_MOST_SUBJECTS = 3
-_MOST_FAULTS = 4  # of partners, after which a trial is given up
+_MOST_SUBJECTS, _FEW_FUNCTIONS = 3, 6
+_MOST_ROUNDS = 4  # of one trial, each without the partners that have raced or done harm
 _MOST_OVERLAPS = 2  # for each type, of pairs that have raced
 _RESULT = "result"
 _DRAIN = f"list(zip(range(100), {_RESULT}))"
@@ -30,6 +30,8 @@ class Racer:
         self._overlaps: dict[str, int] = {}
 
     def may_share(self, thing: Thing) -> bool:
+        if thing["sort"] == "other":  # Python's own iterators promise nothing
+            return not thing["is_iterator"]
         return thing["sort"] != "project" or all(map(self._catalog.is_shareable, thing["kinds"]))
 
     def groups(self, site: Site, local: Sequence[tuple[str, Call]] = ()) -> list[list[Call]]:
@@ -40,10 +42,16 @@ class Racer:
         for name in dict.fromkeys((*site.objects, *site.things)):
             thing = site.things[name]
             own = [call.on(name) for kind, call in local if kind in thing["kinds"]]
-            if self.may_share(thing) and (calls := own + self._repertoire.partners(name, thing)):
+            if self.may_share(thing) and (
+                calls := own
+                + self._repertoire.partners(
+                    name, thing, all_of_them=site.is_first and not site.call.takes_lock
+                )
+            ):
                 groups.append(calls)
         turn = zlib.crc32(repr((site.call.text, site.origin)).encode(errors="replace"))
-        functions = [call for kind, call in local if not kind] + self._repertoire.functions(turn)
+        functions = [call for kind, call in local if not kind]
+        functions += self._repertoire.functions(turn)[: None if site.is_first else _FEW_FUNCTIONS]
         return [*groups[:_MOST_SUBJECTS], *[functions] * bool(functions)]
 
     async def race(
@@ -52,11 +60,11 @@ class Racer:
         call = site.call
         again = [call] * all(self.may_share(site.things[name]) for name in call.uses)
         groups = self.groups(site, local)
-        if self._evidence.is_riddled(site.subject) and call.name in self._evidence.racing:
+        if self._evidence.is_riddled(site.subject) and call.name in self._evidence.leading:
             self._ledger.pairs_left_out[RIDDLED] += sum(map(len, groups))
-            return []
+            groups = []
         races, result = await self._take_turns(site, run, "turns", again, groups)
-        if groups:
+        if groups and (site.is_first or not call.takes_lock):
             # In the other order, since one partner may spoil the object for the next. And what a
             # call reads before it takes its lock races only with what comes before it has that.
             mode: Mode = "early" if call.takes_lock else "turns"
@@ -73,7 +81,7 @@ class Racer:
         # A partner that takes a lock orders all that its thread does afterwards.
         threads = [again, *(sorted(one, key=lambda call: call.takes_lock) for one in groups)]
         races, result = [], None
-        for _ in range(_MOST_FAULTS):
+        for _ in range(_MOST_ROUNDS):
             threads = [one for one in threads if one]
             if not threads:
                 break
@@ -89,11 +97,17 @@ class Racer:
             is_alone = not answer.fault or await self._fails_alone(
                 site, run, answer, calls, len(done)
             )
-            races += self._evidence.races(site, answer, calls, with_faults=not is_alone)
-            if "fault" not in answer.outcome or not 0 < len(done) < len(calls):
+            races += (news := self._evidence.races(site, answer, calls, with_faults=not is_alone))
+            if told and told[0].get("error") in ("PermissionError", "OSError"):
+                self._ledger.note_obstacle(site, "its call needs a file or socket outside its fork")
+            if "fault" in answer.outcome and 0 < len(done) < len(calls):
+                rest = set(calls) - {*done, calls[len(done)]}
+            elif names := {race.second.name for race in news if race.second != site.call}:
+                # The sanitizer tells only of the first race on an address.
+                rest = {call for call in calls[1:] if call.name not in names} - {site.call}
+            else:
                 break
-            tried = {*done[1:], calls[len(done)]}
-            threads = [[call for call in one if call not in tried] for one in threads]
+            threads = [[call for call in one if call in rest] for one in threads]
             again = []
         return races, result
 
@@ -123,12 +137,19 @@ class Racer:
         is_view = result["sort"] == "project" and result["is_iterable"]
         is_copy = any(result["kinds"] == one["kinds"] for one in site.things.values())
         is_part = result["is_iterator"] or (is_view and site.call.receiver and not is_copy)
-        if not is_part or _RESULT in site.things or not self.may_share(result):
+        if (
+            not is_part
+            or _RESULT in site.things
+            or (result["sort"] == "project" and not self.may_share(result))
+        ):
             return None
-        call = replace(site.call, text=_DRAIN, name="", uses=(_RESULT,), receiver=_RESULT)
+        key = f"{result['kinds'][0]}.__{'next' if result['is_iterator'] else 'iter'}__"
+        name = self._catalog.name(key) if result["sort"] == "project" else ""
+        call = replace(site.call, text=_DRAIN, name=name, uses=(_RESULT,), receiver=_RESULT)
         return replace(
             site,
-            call=replace(call, label=f"a walk through {site.call.name}"),
+            call=replace(call, label=f"a walk through {site.call.name or site.call.label}"),
+            key=key if name else site.key,
             things={_RESULT: result, **site.things},
             setup=(*site.setup, f"{_RESULT} = {site.call.text}"),
             modules=(*site.modules, *site.call.modules),

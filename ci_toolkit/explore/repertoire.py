@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from ci_toolkit.agent.explore.messages import Arrived, Thing
 from ci_toolkit.explore.sites import SUBJECT, Call, Site, moved
 
-_MOST_VARIANTS, _MOST_PARTNERS, _MOST_FUNCTIONS = 3, 200, 20
-_LONGEST_SOURCE = 4000
+_MOST_VARIANTS, _MOST_FUNCTIONS = 3, 20
+_FEW_PARTNERS, _MOST_WRITERS, _MOST_READERS = 30, 80, 100
+_LONGEST_SOURCE = 2000
 
 
 def _change(kind: str, name: str, text: str) -> Call:
@@ -49,6 +50,7 @@ class Repertoire:
         self._holds_secret = holds_secret
         self._calls = defaultdict[str, defaultdict[str, set[Call]]](lambda: defaultdict(set))
         self._objects = defaultdict[str, set[tuple[str, tuple[str, ...]]]](set)
+        self.readers: set[str] = set()  # the names of calls that were seen to change nothing
         self._banned: set[str] = set()
         self._partners: dict[str, list[Call]] = {}
 
@@ -96,13 +98,25 @@ class Repertoire:
             self._partners[kind] = [call for own in rounds for call in own]
         return self._partners[kind]
 
-    def partners(self, name: str, thing: Thing) -> list[Call]:
-        """What another thread may do with an object."""
+    def partners(self, name: str, thing: Thing, *, all_of_them: bool) -> list[Call]:
+        """What another thread may do with an object. Of many, only what changes it will do."""
         kinds = thing["kinds"]
         calls: Iterable[Call] = CHANGES.get(kinds[0], ()) if thing["sort"] == "container" else ()
         if thing["sort"] == "project":
             calls = {one.text: one for kind in kinds for one in self._of(kind)}.values()
-        return [one.on(name) for one in list(calls)[:_MOST_PARTNERS]]
+        calls = list(calls)
+        if len(calls) > _FEW_PARTNERS:
+            writers = [one for one in calls if one.receiver and one.name not in self.readers]
+            readers = {
+                one.name: one
+                for one in reversed(calls)
+                if one.name in self.readers or not one.receiver
+            }
+            calls = [
+                *writers[:_MOST_WRITERS],
+                *list(readers.values())[: _MOST_READERS * all_of_them],
+            ]
+        return [one.on(name) for one in calls]
 
     def functions(self, turn: int) -> list[Call]:
         """A function may set what any other code reads. Of many, each turn has some others."""

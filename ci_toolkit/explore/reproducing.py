@@ -9,7 +9,7 @@ from ci_toolkit.events import Script
 from ci_toolkit.explore.evidence import Race, named_by_stacks
 from ci_toolkit.explore.lab import Answer, Station, Try, trial
 from ci_toolkit.explore.ledger import Ledger, Misbehaved
-from ci_toolkit.explore.scripts import scripts_for, unshared
+from ci_toolkit.explore.scripts import scripts_for, unshared, with_other_objects
 from ci_toolkit.explore.sites import Call, Site
 from ci_toolkit.findings import reproducers
 from ci_toolkit.findings.identity import finding_id
@@ -52,6 +52,8 @@ class Reproducer:
             return []
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):
             scripts = scripts_for(site, first, second, arrived, later)
+            if arrived and (other := with_other_objects(arrived, self._ledger.states)):
+                scripts += scripts_for(site, first, second, other, later)
             return [one for one in scripts if not self._ledger.holds_secret(one.model_dump_json())]
         return []
 

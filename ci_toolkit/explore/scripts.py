@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 
-from ci_toolkit.agent.explore.messages import Arrived
+from ci_toolkit.agent.explore.messages import Arrived, History
 from ci_toolkit.events import Script
 from ci_toolkit.explore.sites import Call, Site
 
@@ -62,7 +62,7 @@ def scripts_for(
     )
     inlined, made = {}, []
     for name in names_in(*site.setup, *calls):
-        if name.startswith("kept_") or (name in operands and "source" not in operands[name]):
+        if name.startswith(("kept_", "live_")) and "source" not in operands.get(name, ()):
             return []
         if name in operands:
             source = operands[name]["source"]
@@ -93,6 +93,21 @@ def scripts_for(
             )
         )
     return scripts
+
+
+def with_other_objects(arrived: Arrived, states: Mapping[str, Site]) -> Arrived | None:
+    """As if the test had made its objects as `states` do, since most races show on any."""
+    history: History = {"setup": [], "modules": []}
+    operands = {one["name"]: one.copy() for one in arrived["operands"]}
+    for number, one in enumerate(operands.values()):
+        if one["sort"] == "project" and (state := states.get(one["kinds"][0])):
+            one["source"] = {"text": (name := f"value_0{number}"), "modules": list(state.modules)}
+            history["setup"] += [renamed(line, {"shared": name}) for line in state.setup]
+        elif "value_" in one.get("source", {"text": ""})["text"]:
+            return None
+    changed = arrived.copy()
+    changed.update({"operands": list(operands.values()), "relatives": [], "histories": [history]})
+    return changed if history["setup"] else None
 
 
 def _without_unused(setup: Sequence[str], calls: Sequence[str]) -> list[str]:

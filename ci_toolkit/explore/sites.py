@@ -50,6 +50,7 @@ class Site:
     modules: tuple[str, ...] = ()
     origin: Origin | None = None  # of a live one
     key: str = ""  # of the function or member that it calls directly
+    is_first: bool = True  # among the first few of its operation
     points: int = 0  # at which its native code could be stopped
 
     def kind_of(self, name: str) -> str:

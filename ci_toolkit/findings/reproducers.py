@@ -65,7 +65,9 @@ def write(subject: str, about: str, pairs: Iterable[tuple[Sequence[str], Script]
 def as_program(script: Script) -> str:
     """The same without pytest, for checking that it shows what it should."""
     parts = (_imports([script], ()), _maker("calls", script), _harness(script.harness)[1])
-    return "\n\n".join((*parts, f"{script.harness}(calls)\n"))
+    # What shows within a few rounds will hardly ever be missed in all of them.
+    rounds = ", 3" * (script.harness == "in_turn")
+    return "\n\n".join((*parts, f"{script.harness}(calls{rounds})\n"))
 
 
 def _harness(name: str) -> tuple[set[str], str]:

@@ -303,8 +303,8 @@ class Recorder:
             self.observer.failure(events.SESSION_ID, "failed", message)
 
     def advance_exploring(self, done: int, total: int, seconds_left: float) -> None:
-        """From here on the counts are of pairs of calls."""
-        self._pairs = Tally(done, total, 0, 0, seconds_left, "pairs")
+        """From here on the counts are of the steps that exploring has planned so far."""
+        self._pairs = Tally(done, total, 0, 0, seconds_left, "steps")
         self._advance()
 
     @property

@@ -18,7 +18,7 @@ import signal
 import stat
 import struct
 import termios
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from .system_calls import ARCHITECTURE, DOUBTFUL, GUARDED_BY_LANDLOCK, HARMLESS
 from .trial_limits import LARGEST_FILE
@@ -37,7 +37,7 @@ _LOAD, _AND, _IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
 _NUMBER, _ITS_ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in what a filter is given
 _ALLOW, _REFUSE, _UNKNOWN = 0x7FFF0000, 0x50000 | 1, 0x50000 | 38
 _CLONE_THREAD, _ALL_BITS, _MAP_FIXED = 0x10000, 0xFFFFFFFF, 0x10
-_SHARED_MAPPING = re.compile(rb"^(\w+)-(\w+) .w.s \S+ \S+ \S+ *(.*)", re.MULTILINE)
+_SHARED_MAPPING = re.compile(rb"\n(\w+)-(\w+) .w.s \S+ \S+ \S+ *(.*)")
 _LARGEST_COPY = 256 * 1024 * 1024
 
 
@@ -151,13 +151,20 @@ def _replace_descriptors(kept: Collection[int]) -> None:
             os.close(own)
 
 
-def _unshare_mappings(own_prefix: bytes) -> None:
+def shared_mappings(own_prefix: str) -> list[tuple[int, int]]:
+    """The address and size of each that can be written, but for files whose paths start so."""
     with open("/proc/self/maps", "rb", buffering=0) as file:
-        lines = [line for line in file.readall().split(b"\n") if b"s " in line[:40]]
-    for start, end, path in _SHARED_MAPPING.findall(b"\n".join(lines)):
-        if path.startswith(own_prefix):
-            continue
-        address, size, content = int(start, 16), int(end, 16) - int(start, 16), b""
+        found = _SHARED_MAPPING.findall(file.readall())
+    own = os.fsencode(os.path.realpath(own_prefix))
+    extents = (
+        (int(start, 16), int(end, 16)) for start, end, path in found if not path.startswith(own)
+    )
+    return [(start, end - start) for start, end in extents]
+
+
+def _unshare(mappings: Iterable[tuple[int, int]]) -> None:
+    for address, size in mappings:
+        content = b""
         # By the kernel, since a mapping may be longer than its file.
         with contextlib.suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
             content = os.pread(memory.fileno(), min(size, _LARGEST_COPY), address)
@@ -167,13 +174,15 @@ def _unshare_mappings(own_prefix: bytes) -> None:
         ctypes.memmove(address, content, len(content))
 
 
-def confine(folders: Collection[str], kept: Collection[int], own_prefix: str) -> list[str]:
+def confine(
+    folders: Collection[str], kept: Collection[int], mappings: Iterable[tuple[int, int]]
+) -> list[str]:
     """For this thread and those that it starts. Gives the guards that the kernel has.
 
-    The descriptors that are `kept`, and the files whose paths start with `own_prefix`, stay shared.
+    The descriptors that are `kept` stay shared.
     """
     _replace_descriptors(kept)
-    _unshare_mappings(os.fsencode(os.path.realpath(own_prefix)))
+    _unshare(mappings)
     resource.setrlimit(resource.RLIMIT_FSIZE, (LARGEST_FILE, LARGEST_FILE))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _system_call(HARMLESS["prctl"], _DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)

@@ -87,6 +87,7 @@ class Explorer:
                 self._twin(order)
             else:
                 self._survey()
+                self._forks.look_at_mappings()
 
     def _try(self, trial: Trial, live: dict[str, Any]) -> None:
         if trial["mode"] != "program":
@@ -102,6 +103,11 @@ class Explorer:
             bench.run(_MODES[trial["mode"]])
 
         host.send({"event": "tried", "outcome": self._forks.run(work)})
+
+    def _serve_at_spot(self, live: dict[str, Any]) -> None:
+        self._forks.look_at_mappings()
+        while (order := host.receive_any(Trial, Simple))["do"] == "try":
+            self._try(order, live)
 
     def _begin(self, order: Replay | Twin) -> Stage:
         assert self._stage
@@ -127,7 +133,7 @@ class Explorer:
             on_line = scout.note_line if purpose == "scout-python" else None
             self._tracker = Tracker(self._project, on_line=on_line)
         else:
-            track = Visitor(order, self._project, self._calls, self._try)
+            track = Visitor(order, self._project, self._calls, self._serve_at_spot)
             self._tracker = Tracker(self._project, thorough=purpose == "transcribe")
 
         def around_body(body: Body) -> None:
@@ -160,7 +166,7 @@ class Explorer:
 
         assert self._stage
         outcome = self._forks.run(
-            work, writable=[self._stage.folder], busy_seconds=order["seconds"]
+            work, writable=[self._stage.folder, os.getcwd()], busy_seconds=order["seconds"]
         )
         host.send({"event": "tried", "outcome": outcome})
 

@@ -5,6 +5,7 @@ first is worth stopping only just before such an access.
 """
 
 import collections
+import contextlib
 import dis
 import gc
 import importlib
@@ -12,7 +13,6 @@ import random
 import re
 import sys
 from _thread import LockType, RLock
-import contextlib
 from collections.abc import Iterable
 from threading import get_ident
 from types import (
@@ -25,7 +25,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .instructions import monitoring, EMPTY, OPERATIONS, Action, key_of, layout_of, slot
+from .instructions import EMPTY, OPERATIONS, Action, key_of, layout_of, monitoring, slot
 from .looks import look_of
 from .messages import Called, Point
 from .project import CONTAINERS, is_a, is_value

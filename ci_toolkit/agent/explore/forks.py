@@ -61,6 +61,10 @@ class Inside:
     def tell(self, called: Called) -> None:
         _write(self.results, b"c" + _encode(called).encode() + b"\n")
 
+    def count_off(self, line: int, *, is_slow: bool) -> None:
+        """As `tell`, but quick."""
+        _write(self.results, b'c{"line":%d%s}\n' % (line, b',"slow":true' * is_slow))
+
     def add(self, outcome: Outcome) -> None:
         _write(self.results, b"o" + _encode(outcome).encode() + b"\n")
 
@@ -77,9 +81,14 @@ class Forks:
         os.mkdir(self.scratch)
         self._shared = [folder for folder in [f"{own_prefix}lines"] if os.path.isdir(folder)]
         confinement.common_filter(True)
+        self.look_at_mappings()
         sanitizer.start_symbolizer()
         self._symbolizers = procfs.symbolizers(procfs.children())
         self._pipes = procfs.symbolizer_pipes()
+
+    def look_at_mappings(self) -> None:
+        """Whenever the project's code has run here. It is too slow for each fork to do."""
+        self._mappings = confinement.shared_mappings(self._own_prefix)
 
     def drain_symbolizer(self) -> None:
         """A process that died may have left an answer."""
@@ -111,7 +120,7 @@ class Forks:
                 os.dup2(errors, 2)
                 kept = {2, inside.results, inside.log, ending, *self._pipes}
                 folders = (self.scratch, *self._shared, *writable)
-                inside.guards = confinement.confine(folders, kept, self._own_prefix)
+                inside.guards = confinement.confine(folders, kept, self._mappings)
                 os.environ.update(TMPDIR=self.scratch, HOME=self.scratch)
                 if tempfile := sys.modules.get("tempfile"):
                     vars(tempfile)["tempdir"] = self.scratch

@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from ..channel import host
-
 monitoring: Any = vars(sys)["monitoring"]  # the host's Python may have none
 _WORD, _TAG_BITS = 8, 3
 EMPTY: Any = object()  # a place on the stack that holds no object
@@ -73,7 +71,7 @@ def _find_locals(marker: object) -> int:
     for index in range(8, 16):
         if _word(data + index * _WORD) & ~_TAG_BITS == id(marker):
             return index
-    host.give_up(f"Exploring cannot read the frames of Python {sys.version}.")
+    raise SystemExit(f"Exploring cannot read the frames of Python {sys.version}.")
 
 
 _FIRST_LOCAL = _find_locals(object())

@@ -118,7 +118,8 @@ class Project:
         if member:
             owner = first if is_a(first, type) and template.startswith("{0}.") else type(first)
             definer, kinds = defined_by(owner, member.rstrip("=")), self.kinds(owner)
-            is_own = kinds and definer and self.kinds(definer)
+            # A type that was never readied lists no members, and still iterates.
+            is_own = kinds and (self.kinds(definer) if definer else member == "__next__")
             return Call(template, operands, f"{kinds[0]}.{member}" if is_own else "", member)
         if not template.startswith("{0}("):
             return Call(template, operands, "", template.partition("(")[0])

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..calls import Calls
 from ..channel import host
-from .instructions import monitoring, EMPTY, layout_of
-from .messages import Arrived, Operand, Passed, Replay, Simple, Trial
+from .instructions import EMPTY, layout_of, monitoring
+from .messages import Arrived, Operand, Passed, Replay
 from .project import Call, Project, defined_by
 from .sanitizer import sanitizer
 from .tracking import RETURNING, Enough, Position, Track, position_of, spot_at
@@ -68,11 +68,11 @@ class Visitor(Replaying):
         order: Replay,
         project: Project,
         calls: Calls,
-        run_trial: Callable[[Trial, dict[str, Any]], None],
+        serve: Callable[[dict[str, Any]], None],
     ) -> None:
         super().__init__()
         self._purpose, self._project, self._calls = order["purpose"], project, calls
-        self._run_trial, self._pid = run_trial, os.getpid()
+        self._serve, self._pid = serve, os.getpid()
         self._waiting = {position_of(spot): index for index, spot in enumerate(order["spots"])}
         self._transcript = Transcript(project) if self._purpose == "transcribe" else None
         self._kept: dict[str, Any] = {}
@@ -153,7 +153,5 @@ class Visitor(Replaying):
         }
         self._known_operations = len(operations)
         host.send(arrived)
-        while (
-            self._purpose == "visit" and (order := host.receive_any(Trial, Simple))["do"] == "try"
-        ):
-            self._run_trial(order, {**self._kept, **dict(zip(names, things, strict=True))})
+        if self._purpose == "visit":
+            self._serve({**self._kept, **dict(zip(names, things, strict=True))})

@@ -13,7 +13,7 @@ from typing import Any
 from .. import procfs
 from ..runtime import native
 from .footprints import TOOL
-from .instructions import monitoring, key_of
+from .instructions import key_of, monitoring
 from .looks import look_of
 from .messages import Called, Place, Spot
 from .sanitizer import sanitizer

@@ -10,7 +10,7 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any
 
-from .instructions import monitoring, OPERATIONS, key_of
+from .instructions import OPERATIONS, key_of, monitoring
 from .messages import Spot
 from .project import Project
 

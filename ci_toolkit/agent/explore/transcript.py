@@ -14,7 +14,8 @@ from .project import CONTAINERS, Call, Project, is_value
 from .writing import Writer
 
 VARIABLE = re.compile(r"\bvalue_\d+\b")
-_MOST_OPERATIONS, _MOST_LINES = 3000, 60
+_MOST_OPERATIONS, _MOST_LINES = 1000, 60
+_MOST_CHARACTERS = 2000  # of one operand of an earlier call
 
 
 class _Step(NamedTuple):
@@ -40,14 +41,19 @@ class Transcript:
     def write(self, thing: object) -> Written | None:
         return Writer(self._named, copies_files=True).written(thing)
 
+    def _briefly(self, thing: object) -> Written | None:
+        if self._project.kinds(type(thing)) and not (is_value(thing) or self._named(thing)):
+            return None  # to write it down each time would be slow
+        return Writer(self._named, copies_files=True, room=_MOST_CHARACTERS).written(thing)
+
     def before(self, call: Call, frame: FrameType, offset: int) -> None:
         self._operations += 1
         if self._operations > _MOST_OPERATIONS:
             self._variables.clear()
             return
         # Whatever its first operand is, it must be known: most of a test's calls are its own.
-        parts = [self.write(call.operands[0])]
-        parts += map(self.write, call.operands[1:] if parts[0] else ())
+        parts = [self._briefly(call.operands[0])]
+        parts += map(self._briefly, call.operands[1:] if parts[0] else ())
         step = None
         if len(written := [one for one in parts if one]) == len(call.operands):
             text = call.template.format(*(_bracketed(one["text"]) for one in written))

@@ -86,7 +86,6 @@ class Bench:
         with contextlib.suppress(Exception):
             for line in lines:
                 eval(compiled(line), self.names)
-        sanitizer.take_point_counts()
 
     def call(self, number: int, code: CodeType, names: dict[str, Any]) -> tuple[Called, Any]:
         called: Called = {"line": number}
@@ -102,21 +101,28 @@ class Bench:
         return called, result
 
 
+def _size(bench: Bench) -> int | None:
+    with contextlib.suppress(Exception):
+        return len(bench.subjects[0])
+    return None
+
+
 def probe(bench: Bench) -> None:
     names, (lines, anew) = bench.names, bench.trial["threads"]
     sanitizer.count_lines(EXPLORING, 0, 0)
     for number, line in enumerate(lines):
         bench.prepare(anew)
+        size, before = _size(bench), {name: id(thing) for name, thing in names.items()}
         sanitizer.take_news()
-        before = {name: id(thing) for name, thing in names.items()}
+        sanitizer.take_point_counts()
         called, result = bench.call(number, compiled(line), names)
         called["news"] = sanitizer.take_news()
         called["result"] = bench.project.thing(result)
         changed = (name for name, thing in names.items() if before.get(name) != id(thing))
         called["names"] = {n: bench.project.thing(names[n]) for n in changed if n[:2] != "__"}
-        for subject in bench.subjects:
-            with contextlib.suppress(Exception):
-                called["size"] = len(subject)
+        if (now := _size(bench)) is not None:
+            called["size"] = now
+        called["changes"] = now != size or any(result is one for one in (None, *bench.subjects))
         bench.inside.tell(called)
 
 
@@ -145,7 +151,12 @@ def turns(bench: Bench) -> None:
         native.meet(ready, count)
         pass_turn(turn, -1, side, False)
         for number, code in lines:
-            tell(call(number, code, names)[0])
+            began = thread_time()
+            try:  # noqa: SIM105 (this is the hot loop)
+                eval(code, names)
+            except BaseException:
+                pass
+            bench.inside.count_off(number, is_slow=thread_time() - began > SLOW_SECONDS)
         pass_turn(turn, side + 1, -1, False)
 
     numbers = iter(range(sum(map(len, threads))))

@@ -60,7 +60,9 @@ class Twins:
         self._called: Called = {}
 
     def run(self, bodies: Sequence[Callable[[], object]]) -> None:
-        tracker = Tracker(self._project, thorough=True)  # so that neither changes the other's bytecode
+        tracker = Tracker(
+            self._project, thorough=True
+        )  # so that neither changes the other's bytecode
 
         def play(side: int) -> None:
             if side == _SECOND:

@@ -12,9 +12,8 @@ from typing import Any
 
 from ..inventory import is_test_module
 from .messages import Written
-from .project import SCALARS, is_a, public_name
+from .project import SCALARS, defined_by, is_a, public_name
 
-MOST_CHARACTERS = 20_000
 _DEEPEST, _LARGEST_FILE = 6, 4000
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
 _BytesIO, _StringIO = io.BytesIO, io.StringIO  # bound now, because tests may replace them
@@ -50,11 +49,15 @@ class Writer:
     """For one object. It may run the object's own code, such as its `repr`."""
 
     def __init__(
-        self, named: Callable[[object], str | None] = lambda thing: None, *, copies_files: bool
+        self,
+        named: Callable[[object], str | None] = lambda thing: None,
+        *,
+        copies_files: bool,
+        room: int = 20_000,
     ) -> None:
         """`named` gives the variable that holds an object. A test's files may be gone later."""
         self._named, self._copies_files = named, copies_files
-        self._room, self._modules = MOST_CHARACTERS, set[str]()
+        self._room, self._modules = room, set[str]()
 
     def written(self, thing: object) -> Written | None:
         try:
@@ -105,6 +108,8 @@ class Writer:
 
     def _compound(self, thing: Any, depth: int) -> str:
         cls = type(thing)
+        if defined_by(cls, "__len__") and not is_a(thing, type) and len(thing) > self._room:
+            raise Unwritable
         if cls in _BRACKETS and (thing or cls is not set):
             items = self._each(thing, depth)
             items = sorted(items) if cls is set else items

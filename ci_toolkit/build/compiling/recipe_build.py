@@ -122,7 +122,9 @@ class RecipeBuild(ABC):
         """For any recipe, since what one run needs as a dependency is another's target."""
         counters = self._work / "bin" / COUNTERS_OBJECT
         counters.parent.mkdir(parents=True, exist_ok=True)
-        command = list(map(str, (self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters)))
+        command = list(
+            map(str, (self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters))
+        )
         self._log.run(command, env={}, cwd=self._work, doing="preparing the compiler")
         flags = ["-fsanitize-coverage=bb,no-prune,trace-pc-guard,pc-table"]
         return [*flags, "-Xlinker", str(counters)]

@@ -1,0 +1,39 @@
+"""Runs the pieces of one step of exploring on all cores, within a share of the time."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from ci_toolkit.explore.lab import Station
+from ci_toolkit.run.recorder import Recorder
+
+T = TypeVar("T")
+
+
+class Budget:
+    def __init__(self, stations: Sequence[Station], recorder: Recorder, end: float) -> None:
+        self._stations, self._recorder = stations, recorder
+        self.began, self._end = time.monotonic(), end
+        self._done = 0
+
+    async def each(
+        self, waiting: deque[T], work: Callable[[Station, T], Awaitable[object]], share: float = 1
+    ) -> None:
+        """Until that share of the whole time has passed. The rest stays in `waiting`."""
+        end, total = self.began + (self._end - self.began) * share, self._done + len(waiting)
+
+        async def serve(station: Station) -> None:
+            while waiting and time.monotonic() < end:
+                await work(station, waiting.popleft())
+                self._done += 1
+                left = max(self._end - time.monotonic(), 0)
+                self._recorder.advance_exploring(self._done, total, left)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for station in self._stations:
+                    group.create_task(serve(station))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
