@@ -28,7 +28,8 @@ _COPY = "own_"
 # With these a library refuses a second thread on purpose, which is a correct answer.
 _REFUSAL = re.compile(
     r"already (?:mutably )?(?:borrowed|executing|running|in use|being|locked|acquired)"
-    r"|concurrent|another thread|other thread|re-?entran|\bbusy\b|would block|timed? ?out",
+    r"|concurrent|another thread|other thread|re-?entran|\bbusy\b|would block|timed? ?out"
+    r"|^BufferError",
     re.IGNORECASE,
 )
 
