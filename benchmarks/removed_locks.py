@@ -51,7 +51,7 @@ static __thread int locks_skipped __attribute__((unused));
 __attribute__((constructor)) static void read_switch(void) {
     if (getenv("REMOVED_LOCK")) removed_lock = getenv("REMOVED_LOCK");
 }
-#define LOCK_AT(line) "LOCK@" __FILE__ ":" #line ";"
+#define LOCK_AT(line) "lock in " __FILE__ " at " #line ";"
 #define REMOVED_AT(line) (!strcmp(removed_lock, LOCK_AT(line)))
 #define REMOVED REMOVED_AT(__LINE__)
 #define SWITCHED_Py_BEGIN_CRITICAL_SECTION(a) { PyCriticalSection _py_cs; int _on = !REMOVED; \
@@ -73,7 +73,7 @@ _USE = re.compile(
     r"(?<!define )\b(?=(?:Py_(?:BEGIN|END)_CRITICAL_SECTION2?|PyMutex_(?:Lock|Unlock)"
     r"|PyThread_(?:acquire|release)_lock)\()"
 )
-_SITE = re.compile(rb"LOCK@([^:\0]+):(\d+);")
+_SITE = re.compile(rb"lock in (\S+) at (\d+);")
 _PRINT_LIBRARIES = """
 find -L "$(python -c 'import site; print(site.getsitepackages()[0])')" -name '*.so' -exec cat {} +
 """
@@ -131,7 +131,7 @@ def rows(name: str, work: Path, options: argparse.Namespace) -> Iterator[str]:
         following = (at for other, at in sites[number + 1 :] if other == file)
         reach = range(line, min(next(following, line + _LONGEST_REACH), line + _LONGEST_REACH))
         out, began, is_found = runs / f"{Path(file).stem}-{line}", time.monotonic(), False
-        run = explore(options.python, project, out, f"LOCK@{file}:{line};", arguments)
+        run = explore(options.python, project, out, f"lock in {file} at {line};", arguments)
         while not is_found and run.returncode is None:
             time.sleep(0.5)
             run.poll()

@@ -19,7 +19,7 @@ from ci_toolkit.findings.source_lines import CONTEXT_LINES
 from ci_toolkit.run.lines.sources import Line, Sources
 
 _SECOND_FIRST: Spot = {"code": "", "offset": 0, "visit": 0}
-_MOST_CANDIDATES, _MOST_PARTNERS, _MOST_READERS = 40, 6, 6
+_MOST_CANDIDATES, _FEW_CANDIDATES, _MOST_PARTNERS, _MOST_READERS = 40, 4, 6, 6
 _MOST_STOPS, _MOST_DOUBLE_STOPS = 60, 30  # of one pair
 _MOST_TRIES = 2  # of one point against one operation
 _MOST_UNPROMISED = 40  # schedules for one type, to tell that it is not safe to share
@@ -71,6 +71,10 @@ def _told(result: Result) -> str:
     return f"raised {result[0]}" if result[0] else f"gave {result[1]}"
 
 
+def _is_on_copies(call: Call) -> bool:
+    return any(name.startswith(_COPY) for name in call.uses)
+
+
 def _is_refusal(answer: Answer) -> bool:
     told = (one for one in answer.outcome.get("calls", []) if one["line"] < 2 and "error" in one)
     return any(_REFUSAL.search(f"{one['error']} {one['gave']}") for one in told)
@@ -94,7 +98,7 @@ class Interleaver:
                 objects[1]: objects[0],
             }  # takes two locks in both orders
             found.append(replace(call, text=renamed(call.text, swap), receiver=objects[1]))
-        if in_python and call.uses:
+        if in_python and call.uses and site.is_first:
             names = {name: _COPY + name for name in call.uses}
             found.append(
                 replace(
@@ -117,13 +121,14 @@ class Interleaver:
         """Of a call that is one step for its caller, and so not of `list(thing)` or the like."""
         if not site.key:
             return []
-        candidates = self._candidates(site, local, in_python=in_python)[:_MOST_CANDIDATES]
+        candidates = self._candidates(site, local, in_python=in_python)
+        del candidates[_MOST_CANDIDATES if site.is_first else _FEW_CANDIDATES :]
         copies = [f"{_COPY}{name} = copy.deepcopy({name})" for name in site.call.uses]
         with_copies = replace(site, setup=(*site.setup, *copies), modules=(*site.modules, "copy"))
         clashing: list[tuple[Site, Call, Called]] = []
         for own, calls in (
-            (site, [one for one in candidates if _COPY not in one.text]),
-            (with_copies, [one for one in candidates if _COPY in one.text]),
+            (site, [one for one in candidates if not _is_on_copies(one)]),
+            (with_copies, list(filter(_is_on_copies, candidates))),
         ):
             if calls:
                 mode = "footprints" if in_python else "native-footprints"
@@ -148,7 +153,7 @@ class Interleaver:
         self, site: Site, second: Call, told: Called, stops: int
     ) -> list[tuple[Point, ...]]:
         points = told["stops"]
-        if _COPY in second.text:  # a copy may still share parts with its original
+        if _is_on_copies(second):  # a copy may still share parts with its original
             points = [one for one in points if one["is_global"]]
         every = [(one,) for one in points] if stops == 1 else product(points, told["own_stops"])
         fresh: list[tuple[Point, ...]] = []
@@ -353,7 +358,11 @@ class Interleaver:
                 got += f": {told[odd[0]]['gave']}"
         if not any(one.thread == 2 for one in steps):
             did = f"then made its call of {second.name or second.label}, to its end"
-            steps += (steps[0].model_copy(update={"thread": 2, "did": did, "source": {}}),)
+            where = second.place and self._sources.python(
+                second.place.file, second.place.line, second.place.function
+            )
+            file, line, function = where or (steps[0].file, steps[0].line, steps[0].function)
+            steps += (events.Step(thread=2, file=file, line=line, function=function, did=did),)
         stops_in = (
             (posixpath.basename(steps[0].file), steps[0].function)
             if point["spot"]["code"]

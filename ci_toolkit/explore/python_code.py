@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ci_toolkit.explore.budget import Budget
@@ -20,6 +21,7 @@ class PythonCode:
         """If it `gives_up`, a long row of tests with no new line ends the search."""
         self._budget, self._live, self._cases, self._gives_up = budget, live, deque(cases), gives_up
         self._seen: set[int] = set()
+        self._keys: set[str] = set()
         self._unvisited: deque[Studied] = deque()
         self._batch: dict[Case, Studied] = {}
         self._size, self._quiet = _FIRST_TESTS, 0
@@ -55,7 +57,8 @@ class PythonCode:
         for site, news in zip(studied.sites, studied.news, strict=True):
             if site.key and not self._seen.issuperset(news):
                 self._seen.update(news)
-                sites.append(site)
+                sites.append(replace(site, is_first=site.key not in self._keys))
+                self._keys.add(site.key)
         studied.sites, self._quiet = sites, 0 if sites else self._quiet + 1
         if sites:
             self._unvisited.append(studied)

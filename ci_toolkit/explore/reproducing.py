@@ -63,7 +63,10 @@ class Reproducer:
     async def _run(self, script: Script) -> tuple[Script, Answer]:
         for _ in range(_MOST_RERUNS):
             answer = await self._station.run(
-                trial("program", setup=[reproducers.as_program(script)])
+                trial(
+                    "forking-program" if script.stops_in else "program",
+                    setup=[reproducers.as_program(script)],
+                )
             )
             raises = tuple(sorted({*script.raises, *answer.outcome.get("errors", ())}))
             modules = {*script.modules, *(one.rpartition(".")[0] for one in raises)} - {""}

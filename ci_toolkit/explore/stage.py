@@ -243,7 +243,7 @@ class Exploring:
             },
             pairs=ledger.pairs.total(),
             overlapped=ledger.overlapped,
-            pairs_left_out=left_out if self._is_complete else {OUT_OF_TIME: 1, **left_out},
+            pairs_left_out=left_out,
             faults=tuple(one for _, one in sorted(ledger.faults.items())),
             consequences=tuple(ledger.consequences),
             schedules=ledger.schedules,

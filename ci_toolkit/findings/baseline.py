@@ -37,6 +37,7 @@ KnownFindings = Mapping[str, KnownFinding]
 
 
 class KnownExploration(Record):
+    ran_out: bool = False
     pairs_left_out: dict[str, int] = Field(default_factory=dict)
 
 

@@ -41,7 +41,9 @@ class KnownBugs:
         checked = baseline.checked or Checked()
         self._existed = {*checked.concurrent, *checked.not_concurrent}
         self._unchecked = set(checked.not_concurrent)
-        self._left_pairs_out = bool(baseline.explored and baseline.explored.pairs_left_out)
+        self._left_pairs_out = bool(
+            (explored := baseline.explored) and (explored.pairs_left_out or explored.ran_out)
+        )
         self._racing = _joined(f.touched for f in baseline.findings if f.status != "unverified")
 
     def knows(self, ids: Sequence[str], faces: Collection[Face]) -> bool:

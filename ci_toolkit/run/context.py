@@ -71,7 +71,9 @@ class Context:
         self.native_calls = NativeCalls(
             temporary / "calls", Catalog(self.environment.recipe.explore)
         )
-        self.coverage = Coverage(self.environment, Path(f"{self.python_stacks.prefix}lines"))
+        self.coverage = Coverage(
+            self.environment, self.workspace.cwd, Path(f"{self.python_stacks.prefix}lines")
+        )
         # CPython's own tests are about imports and the GIL, and must find both untouched.
         self._journal_setting = "" if self.suite.kind == "regrtest" else str(self.journal)
         self._numbers = itertools.count(1)

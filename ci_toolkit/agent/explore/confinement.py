@@ -37,6 +37,7 @@ _LOAD, _AND, _IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
 _NUMBER, _ITS_ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in what a filter is given
 _ALLOW, _REFUSE, _UNKNOWN = 0x7FFF0000, 0x50000 | 1, 0x50000 | 38
 _CLONE_THREAD, _ALL_BITS, _MAP_FIXED = 0x10000, 0xFFFFFFFF, 0x10
+_NEW_NAMESPACES = 0x7E020000
 _SHARED_MAPPING = re.compile(rb"\n(\w+)-(\w+) .w.s \S+ \S+ \S+ *(.*)")
 _LARGEST_COPY = 256 * 1024 * 1024
 
@@ -44,6 +45,11 @@ _LARGEST_COPY = 256 * 1024 * 1024
 def _system_call(number: int, *arguments: int | bytes | None) -> int:
     words = (ctypes.c_long(one) if isinstance(one, int) else one for one in (number, *arguments))
     return int(_libc.syscall(*words))
+
+
+def file_in_memory() -> int:
+    """A Python that was built for old systems has no `os.memfd_create`."""
+    return _system_call(HARMLESS["memfd_create"], b"explored", 0)
 
 
 def out_of_reach(descriptor: int) -> int:
@@ -106,8 +112,9 @@ def common_filter(has_landlock: bool) -> bytes:
     return b"".join(steps + [_allow_if("ioctl", 1, _ALL_BITS, one) for one in requests])
 
 
-def _restrict_calls(has_landlock: bool) -> bool:
+def _restrict_calls(has_landlock: bool, may_fork: bool) -> bool:
     own = b"".join(_allow_if(name, 0, _ALL_BITS, os.getpid()) for name in ("kill", "tgkill"))
+    own += _allow_if("clone", 0, _NEW_NAMESPACES, 0) * may_fork
     steps = ctypes.create_string_buffer(common_filter(has_landlock) + own + _step(_RETURN, _REFUSE))
     program = struct.pack("HP", len(steps) // 8, ctypes.addressof(steps))
     return not _system_call(HARMLESS["prctl"], _SET_SECCOMP, _FILTER_MODE, program, 0, 0)
@@ -128,7 +135,7 @@ def _stand_in(descriptor: int) -> int | None:
         return os.open(os.devnull, os.O_RDWR)
     own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
     if not is_only_read:
-        original, own = own, os.memfd_create("explored")
+        original, own = own, file_in_memory()
         os.sendfile(own, original, 0, LARGEST_FILE // 2)
         os.close(original)
         fcntl.fcntl(own, fcntl.F_SETFL, flags & os.O_APPEND)
@@ -175,11 +182,15 @@ def _unshare(mappings: Iterable[tuple[int, int]]) -> None:
 
 
 def confine(
-    folders: Collection[str], kept: Collection[int], mappings: Iterable[tuple[int, int]]
+    folders: Collection[str],
+    kept: Collection[int],
+    mappings: Iterable[tuple[int, int]],
+    *,
+    may_fork: bool,
 ) -> list[str]:
     """For this thread and those that it starts. Gives the guards that the kernel has.
 
-    The descriptors that are `kept` stay shared.
+    The descriptors that are `kept` stay shared. If it `may_fork`, its forks are confined alike.
     """
     _replace_descriptors(kept)
     _unshare(mappings)
@@ -188,4 +199,4 @@ def confine(
     _system_call(HARMLESS["prctl"], _DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
     _system_call(HARMLESS["prctl"], _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     has_landlock = _restrict_writes(folders)
-    return ["Landlock"] * has_landlock + ["seccomp"] * _restrict_calls(has_landlock)
+    return ["Landlock"] * has_landlock + ["seccomp"] * _restrict_calls(has_landlock, may_fork)

@@ -31,6 +31,7 @@ _MODES: dict[str, Callable[[trials.Bench], None]] = {
     "early": trials.turns,
     "overlap": trials.overlap,
     "program": trials.program,
+    "forking-program": trials.program,
     "changes": footprints.changes,
     "footprints": footprints.footprints,
     "native-footprints": footprints.footprints,
@@ -90,7 +91,7 @@ class Explorer:
                 self._forks.look_at_mappings()
 
     def _try(self, trial: Trial, live: dict[str, Any]) -> None:
-        if trial["mode"] != "program":
+        if not trial["mode"].endswith("program"):
             for line in (*trial["setup"], *(line for lines in trial["threads"] for line in lines)):
                 trials.compiled(line)
 
@@ -102,7 +103,12 @@ class Explorer:
             bench = trials.Bench(trial, live, self._project, self._calls, inside)
             bench.run(_MODES[trial["mode"]])
 
-        host.send({"event": "tried", "outcome": self._forks.run(work)})
+        host.send(
+            {
+                "event": "tried",
+                "outcome": self._forks.run(work, may_fork=trial["mode"] == "forking-program"),
+            }
+        )
 
     def _serve_at_spot(self, live: dict[str, Any]) -> None:
         self._forks.look_at_mappings()

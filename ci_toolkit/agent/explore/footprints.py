@@ -25,7 +25,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .instructions import EMPTY, OPERATIONS, Action, key_of, layout_of, monitoring, slot
+from .instructions import EMPTY, OPERATIONS, Action, key_of, layout_of, monitoring, slots
 from .looks import look_of
 from .messages import Called, Point
 from .project import CONTAINERS, is_a, is_value
@@ -35,7 +35,9 @@ from .trials import Bench, compiled
 
 TOOL = 3  # one that Python has given no purpose
 _LOCK, _ACCESS, _PAUSE = range(3)  # as stop_points.c numbers them
-_MOST_STEPS, _MOST_VISITS, _MOST_REACHABLE = 300_000, 2, 50_000
+_MOST_PASSES = 20  # through one instruction, after which a loop is taken to touch nothing new
+_MOST_STEPS = 150_000  # of the first call of a trial, and of all others together
+_MOST_VISITS, _MOST_REACHABLE = 2, 50_000
 _GLOBALS = {dis.opmap[f"{how}_GLOBAL"]: how for how in ("LOAD", "STORE", "DELETE")}
 _CELLS = {dis.opmap[f"{how}_DEREF"]: how for how in ("LOAD", "STORE", "DELETE")}
 _WATCHED = OPERATIONS | _GLOBALS.keys() | _CELLS.keys()
@@ -56,7 +58,8 @@ class _Access(NamedTuple):
     key: Key
     writes: bool
     position: Position | None  # in the project's code
-    memory: str
+    memory: str = ""
+    number: int = 0  # in its footprint
 
 
 class _Footprint:
@@ -65,7 +68,9 @@ class _Footprint:
         self.locks: set[Key] = set()  # that the project's own code takes
         self.pauses: list[Position] = []
 
-    def points_against(self, other: "_Footprint", own: set[int]) -> list[Point]:
+    def points_against(
+        self, other: "_Footprint", own: set[int], recorder: "_Recorder"
+    ) -> list[Point]:
         touched = {one.key for one in other.accesses}
         written = {one.key for one in other.accesses if one.writes}
         clashes = [one for one in self.accesses if one.key in (touched if one.writes else written)]
@@ -81,7 +86,9 @@ class _Footprint:
             if visits[position[:2]] <= _MOST_VISITS:
                 is_global = bool(position[0]) and access.key[0] not in own
                 spot = spot_at(position)
-                points.append({"spot": spot, "memory": access.memory, "is_global": is_global})
+                points.append(
+                    {"spot": spot, "memory": recorder.name_of(access, self), "is_global": is_global}
+                )
         return points
 
 
@@ -93,7 +100,7 @@ class _Recorder:
         self._own_codes: dict[int, str] = {}  # with an empty key for other people's
         self._visits: dict[tuple[str, int], int] = {}
         self._position: Position | None = None
-        self._memory, self._steps = "", 0
+        self.steps = 0
         if follows_python:
             self._pass_over_imports()
             monitoring.use_tool_id(TOOL, "ci-toolkit footprints")
@@ -116,7 +123,7 @@ class _Recorder:
 
     def record(self, line: str, names: dict[str, Any]) -> _Footprint:
         code, footprint = compiled(line), _Footprint()
-        self._visits, self._position, self._steps = {}, None, 0
+        self._visits, self._position = {}, None
         sanitizer.listen_at_points(self._native_point)
         self._footprint = footprint
         with contextlib.suppress(BaseException):
@@ -144,19 +151,27 @@ class _Recorder:
         opcode = code.co_code[offset]
         if opcode not in _WATCHED or code.co_filename.startswith(_UNWATCHED):
             return monitoring.DISABLE
-        self._steps += 1
-        if not self._footprint or get_ident() != self._thread or self._steps > _MOST_STEPS:
+        if not self._footprint or get_ident() != self._thread:
+            return None
+        self.steps += 1
+        if self.steps > _MOST_STEPS:
+            return monitoring.DISABLE
+        if (key := self._own_codes.get(id(code))) is None:
+            is_own = self._project.runs_own_code(sys._getframe(1))
+            key = self._own_codes[id(code)] = key_of(code) if is_own else ""
+            self._kept[id(code)] = code
+        position = self._visit(key or str(id(code)), offset)
+        if key:
+            self._position = position
+        if position[2] > _MOST_PASSES:
             return None
         frame, layout = sys._getframe(1), layout_of(code)
-        if (key := self._own_codes.get(id(code))) is None:
-            key = self._own_codes[id(code)] = key_of(code) * self._project.runs_own_code(frame)
-        if key:
-            self._position = self._visit(key, offset)
         if how := _GLOBALS.get(opcode):
             name = code.co_names[layout.argument(offset) >> (how == "LOAD")]
             self._touch(frame.f_globals, name, how != "LOAD", name)
         elif how := _CELLS.get(opcode):
-            self._touch(slot(frame, layout.argument(offset)), "", how != "LOAD", "")
+            (cell,) = slots(frame, layout.argument(offset), layout.argument(offset) + 1)
+            self._touch(cell, "", how != "LOAD", "")
         else:
             self._act(layout.action(frame, offset), is_own=bool(key))
         return None
@@ -164,9 +179,25 @@ class _Recorder:
     def _touch(self, thing: object, name: str, writes: bool, memory: str) -> None:
         assert self._footprint
         self._kept[id(thing)] = thing
-        access = _Access((id(thing), name), writes, self._position, memory or self._memory)
-        self._footprint.accesses.append(access)
-        self._memory = memory or self._memory  # a container is known by the name that led to it
+        self._footprint.accesses.append(
+            _Access(
+                (id(thing), name), writes, self._position, memory, len(self._footprint.accesses)
+            )
+        )
+
+    def name_of(self, access: _Access, footprint: _Footprint) -> str:
+        """A container is known by the attribute or global that holds it, or holds its holder."""
+        if access.memory or (wanted := self._kept.get(access.key[0])) is None:
+            return access.memory
+        for one in reversed(
+            footprint.accesses[max(access.number - _MOST_PASSES, 0) : access.number]
+        ):
+            owner = self._kept.get(one.key[0])
+            members = owner if type(owner) is dict else getattr(owner, "__dict__", {})
+            held = members.get(one.key[1]) if one.memory else None
+            if held is wanted or any(part is wanted for part in gc.get_referents(held)):
+                return one.memory
+        return ""
 
     def _attribute(self, owner: object, name: str, writes: bool) -> None:
         if is_a(owner, ModuleType):
@@ -227,12 +258,15 @@ def footprints(bench: Bench) -> None:
     (first,), candidates = bench.trial["threads"]
     recorder = _Recorder(bench, follows_python=bench.trial["mode"] == "footprints")
     own = recorder.record(first, bench.names)
+    recorder.steps = 0
     reachable = _reachable(bench.subjects)
     for number, line in enumerate(candidates):
+        if number and recorder.steps > _MOST_STEPS // 2:
+            return
         other = recorder.record(line, bench.names)
-        called: Called = {"line": number, "stops": own.points_against(other, reachable)}
+        called: Called = {"line": number, "stops": own.points_against(other, reachable, recorder)}
         if called["stops"]:
-            called["own_stops"] = other.points_against(own, reachable)
+            called["own_stops"] = other.points_against(own, reachable, recorder)
             called["takes_lock"] = bool(own.locks or other.locks)
         bench.inside.tell(called)
 

@@ -23,6 +23,7 @@ from .trial_limits import BLOCKED_SECONDS, BUSY_SECONDS, LONGEST_SECONDS, MOST_G
 
 _POLL_SECONDS = 0.02
 _PARKED_POLLS = 3
+_FORKING_SECONDS = 15.0  # for which one may wait for forks of its own
 _IDLE_SECONDS = 1.0  # for which a fork waits until the other threads rest
 _TICKS, _PAGE = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 # Bound now, because tests may replace them.
@@ -30,7 +31,7 @@ _encode, _decode, _write = JSONEncoder().encode, JSONDecoder().decode, os.write
 
 
 def _new_file() -> int:
-    return confinement.out_of_reach(os.memfd_create("explored"))
+    return confinement.out_of_reach(confinement.file_in_memory())
 
 
 def _content(file: int) -> bytes:
@@ -109,6 +110,7 @@ class Forks:
         *,
         writable: Sequence[str] = (),
         busy_seconds: float = BUSY_SECONDS,
+        may_fork: bool = False,
     ) -> Outcome:
         inside, errors = Inside(), _new_file()
         ended, ending = map(confinement.out_of_reach, os.pipe())
@@ -120,7 +122,9 @@ class Forks:
                 os.dup2(errors, 2)
                 kept = {2, inside.results, inside.log, ending, *self._pipes}
                 folders = (self.scratch, *self._shared, *writable)
-                inside.guards = confinement.confine(folders, kept, self._mappings)
+                inside.guards = confinement.confine(
+                    folders, kept, self._mappings, may_fork=may_fork
+                )
                 os.environ.update(TMPDIR=self.scratch, HOME=self.scratch)
                 if tempfile := sys.modules.get("tempfile"):
                     vars(tempfile)["tempdir"] = self.scratch
@@ -137,7 +141,13 @@ class Forks:
         os.close(ending)
         fault: tuple[Fault, str] = ("crowded", "was made while other threads were at work")
         if pid:
-            fault = self._watch(pid, ended, inside.results, busy_seconds)
+            fault = self._watch(
+                pid,
+                ended,
+                inside.results,
+                busy_seconds,
+                _FORKING_SECONDS if may_fork else BLOCKED_SECONDS,
+            )
         os.close(ended)
         outcome = _outcome(_content(inside.results), fault, _content(errors))
         if log := _content(inside.log):
@@ -152,7 +162,9 @@ class Forks:
             os.makedirs(self.scratch, exist_ok=True)
         return outcome
 
-    def _watch(self, pid: int, ended: int, results: int, busy: float) -> tuple[Fault, str]:
+    def _watch(
+        self, pid: int, ended: int, results: int, busy: float, patience: float
+    ) -> tuple[Fault, str]:
         """The limits are on CPU time and on time spent blocked, so a busy machine trips none."""
         progress, blocked, parked, began, used_before, first_memory = -1, 0.0, 0, 0.0, 0.0, 0
         poller = select.poll()
@@ -170,7 +182,7 @@ class Forks:
             fault: tuple[Fault, str] | None = None
             if memory - first_memory > MOST_GROWTH:
                 fault = "memory", f"took more than {MOST_GROWTH >> 20:,} MiB of memory"
-            elif blocked > BLOCKED_SECONDS or parked >= _PARKED_POLLS:
+            elif blocked > patience or parked >= _PARKED_POLLS:
                 fault = "blocked", "blocked"
             elif used - used_before > busy or monotonic() - began > busy + LONGEST_SECONDS:
                 fault = "busy", "did not end"

@@ -3,6 +3,7 @@
 Python tells a tool of each instruction, but not of its operands. They lie on the frame's stack.
 """
 
+import _ctypes
 import ctypes
 import dis
 import sys
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 
 monitoring: Any = vars(sys)["monitoring"]  # the host's Python may have none
 _WORD, _TAG_BITS = 8, 3
+_MEMORY = (ctypes.c_size_t * (1 << 56)).from_address(0)
+_object_at = vars(_ctypes)["PyObj_FromPtr"]
 EMPTY: Any = object()  # a place on the stack that holds no object
 _NAMES = dis.opname
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
@@ -57,19 +60,15 @@ class Action(NamedTuple):
     keywords: tuple[str, ...] = ()  # of a call's last operands
 
 
-def _word(address: int) -> int:
-    return ctypes.c_size_t.from_address(address).value
-
-
 def _data_of(frame: FrameType) -> int:
-    """The interpreter's own frame, which comes after the link to the caller."""
-    return _word(id(frame) + object.__basicsize__ + _WORD)
+    """The place of the interpreter's own frame, to which a link follows that to the caller."""
+    return int(_MEMORY[(id(frame) + object.__basicsize__) // _WORD + 1]) // _WORD
 
 
 def _find_locals(marker: object) -> int:
     data = _data_of(sys._getframe())
     for index in range(8, 16):
-        if _word(data + index * _WORD) & ~_TAG_BITS == id(marker):
+        if _MEMORY[data + index] & ~_TAG_BITS == id(marker):
             return index
     raise SystemExit(f"Exploring cannot read the frames of Python {sys.version}.")
 
@@ -77,11 +76,13 @@ def _find_locals(marker: object) -> int:
 _FIRST_LOCAL = _find_locals(object())
 
 
-def slot(frame: FrameType, index: int) -> Any:
+def slots(frame: FrameType, start: int, end: int) -> list[Any]:
     """A frame has its variables first, and then its stack."""
-    word = _word(_data_of(frame) + (_FIRST_LOCAL + index) * _WORD)
-    is_object = word & ~_TAG_BITS and word & _TAG_BITS != _TAG_BITS
-    return ctypes.cast(word & ~_TAG_BITS, ctypes.py_object).value if is_object else EMPTY
+    first = _data_of(frame) + _FIRST_LOCAL
+    return [
+        _object_at(word & ~_TAG_BITS) if word > _TAG_BITS != word & _TAG_BITS else EMPTY
+        for word in _MEMORY[first + start : first + end]
+    ]
 
 
 class Layout:
@@ -94,6 +95,7 @@ class Layout:
         self._waiting = [(one.target, variables + one.depth + 1 + one.lasti) for one in handlers]
         self._waiting.append((0, variables))
         self._ends: dict[int, int] = {}
+        self._shapes: dict[int, tuple[int, str, str]] = {}
 
     def argument(self, offset: int) -> int:
         raw = self._raw
@@ -126,13 +128,15 @@ class Layout:
     def top(self, frame: FrameType, offset: int, count: int) -> list[Any]:
         """The last objects on the stack, before the instruction runs."""
         end = self._end_at(offset)
-        return [slot(frame, index) for index in range(end - count, end)]
+        return slots(frame, end - count, end)
 
     def action(self, frame: FrameType, offset: int) -> Action:
         name, argument = _NAMES[self._raw[offset]], self.argument(offset)
         if name in _CALLS:
             return self._call(frame, offset, name, argument)
-        count, template, member = _FIXED.get(name) or self._varying(name, argument)
+        if offset not in self._shapes:
+            self._shapes[offset] = _FIXED.get(name) or self._varying(name, argument)
+        count, template, member = self._shapes[offset]
         operands = self.top(frame, offset, count)
         if name in _VALUE_FIRST:
             operands.append(operands.pop(0))

@@ -68,6 +68,7 @@ Mode = Literal[
     "early",  # the same, but the first thread stops for good at its first lock
     "overlap",  # each thread's line again and again, at once
     "program",  # the set-up is a whole file
+    "forking-program",
     "changes",  # whether each line changes what a caller can see of `subjects`
     "footprints",  # where the first line touches what each line of the second thread does
     "native-footprints",  # the same, but only at the points of native code

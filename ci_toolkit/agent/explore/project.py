@@ -1,6 +1,7 @@
 """Tells the project's code, types and objects from a test's and from everybody else's."""
 
 import ctypes
+import enum
 import gc
 import keyword
 import os
@@ -23,7 +24,7 @@ from .messages import Sort, Thing
 
 CONTAINERS = (list, dict, set, bytearray)
 SCALARS = (int, bool, float, complex, str, bytes, range, slice, type(None), type(...))
-_CONSTANT = (*SCALARS, type, ModuleType, FunctionType, BuiltinFunctionType, CodeType)
+_CONSTANT = (*SCALARS, type, ModuleType, FunctionType, BuiltinFunctionType, CodeType, enum.Enum)
 # Each calls one special method of its argument.
 _BUILTINS = (len, next, iter, hash, repr, str, bool, int, float, abs, reversed)
 _MOST_ITEMS, _MOST_FIELDS = 100, 32
@@ -51,7 +52,7 @@ def defined_by(cls: type, name: str) -> type | None:
 def is_value(thing: Any) -> bool:
     if type(thing) in (tuple, frozenset):
         return all(is_value(one) for one, _ in zip(thing, range(_MOST_ITEMS), strict=False))
-    return is_a(thing, _CONSTANT) or defined_by(type(thing), "_value_") is not None
+    return is_a(thing, _CONSTANT)
 
 
 def public_name(thing: Any) -> str:

@@ -23,9 +23,9 @@ def _by_the_tests(table: Table, block: int) -> str:
 
 
 class Coverage:
-    def __init__(self, environment: Environment, folder: Path) -> None:
+    def __init__(self, environment: Environment, workspace: Path, folder: Path) -> None:
         own = {one for one in target_modules(environment) if one.instrumented}
-        self._environment, self.sources = environment, Sources(environment)
+        self._environment, self.sources = environment, Sources(environment, workspace)
         self.tables = Tables(folder, {one.file for one in own})
         self.explain: Callable[[Table, int], str] = _by_the_tests  # exploring knows more
         # Beside the tests, since the first time takes seconds for a large library.

@@ -24,8 +24,8 @@ class Line(NamedTuple):
 
 
 class Sources:
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
+    def __init__(self, environment: Environment, workspace: Path) -> None:
+        self._environment, self._workspace = environment, f"{workspace}/"
         self.prefix = f"{SOURCE_ROOT}/{environment.recipe.name}/"
         self._root = environment.source_roots.get(self.prefix.rstrip("/"), Path(self.prefix))
         self._installed: dict[str, Path] = {}
@@ -52,7 +52,10 @@ class Sources:
 
     def python(self, file: str, number: int, function: str) -> Line:
         """An installed file is named as in the project's folder, or else as in its package."""
-        name, project = file.rpartition("/site-packages/")[2], self._environment.source
+        name, project = (
+            file.removeprefix(self._workspace).rpartition("/site-packages/")[2],
+            self._environment.source,
+        )
         places = (posixpath.join(folder, name) for folder in _PACKAGE_FOLDERS)
         name = next((one for one in places if project and (project / one).is_file()), name)
         self._installed[name] = Path(file)
