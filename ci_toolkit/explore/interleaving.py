@@ -20,7 +20,7 @@ from ci_toolkit.run.lines.sources import Line, Sources
 
 _SECOND_FIRST: Spot = {"code": "", "offset": 0, "visit": 0}
 _MOST_CANDIDATES, _FEW_CANDIDATES, _MOST_PARTNERS, _MOST_READERS = 40, 4, 6, 6
-_MOST_STOPS, _MOST_DOUBLE_STOPS = 60, 30  # of one pair
+_MOST_STOPS, _MOST_DOUBLE_STOPS = 400, 30  # of one pair
 _MOST_TRIES = 2  # of one point against one operation
 _MOST_UNPROMISED = 40  # schedules for one type, to tell that it is not safe to share
 _REPLAYS = 3
@@ -119,7 +119,7 @@ class Interleaver:
         stops: int = 1,
     ) -> list[Race | Misbehaved]:
         """Of a call that is one step for its caller, and so not of `list(thing)` or the like."""
-        if not site.key:
+        if not site.key or site.is_nested:
             return []
         candidates = self._candidates(site, local, in_python=in_python)
         del candidates[_MOST_CANDIDATES if site.is_first else _FEW_CANDIDATES :]
@@ -212,6 +212,9 @@ class Interleaver:
         site, found, vague = pair.site, list[Race | Misbehaved](), set[int]()
         if not (allowed := await pair.orders()):
             return []
+        # A call that gives something new each time, such as a serial number, may give any.
+        repeats = {0, 1, 2 + pair.later.index(site.call)}
+        is_serial = pair.second.name == site.call.name and len({allowed[0][at] for at in repeats}) == 3
         for schedule in schedules:
             spots = [one["spot"] for one in schedule]
             function = spots[0]["code"] or site.call.name
@@ -224,6 +227,8 @@ class Interleaver:
             races = self._ledger.evidence.races(site, answer, [site.call, pair.second])
             found += [replace(race, schedule=steps, only_reads=pair.only_reads) for race in races]
             # What has a data race may do anything, and has its finding.
+            results = _results(answer)
+            any_will_do = repeats if is_serial and results[:1] != results[1:2] else set()
             is_racy = races or site.call.name in self._ledger.evidence.racing
             if (
                 is_racy
@@ -247,7 +252,7 @@ class Interleaver:
                 for one in crashes
             ]
             if not answer.faults:
-                found.append(self._describe(pair, schedule[0], answer, steps, allowed, vague))
+                found.append(self._describe(pair, schedule[0], answer, steps, allowed, vague | any_will_do))
         return found
 
     async def _always_deviates(

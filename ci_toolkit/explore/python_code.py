@@ -55,7 +55,7 @@ class PythonCode:
     def _take(self, studied: Studied) -> None:
         sites = []
         for site, news in zip(studied.sites, studied.news, strict=True):
-            if site.key and not self._seen.issuperset(news):
+            if site.key and not site.is_nested and not self._seen.issuperset(news):
                 self._seen.update(news)
                 sites.append(replace(site, is_first=site.key not in self._keys))
                 self._keys.add(site.key)

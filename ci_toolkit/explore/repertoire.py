@@ -34,7 +34,7 @@ CHANGES = {
 
 def samples_of(arrived: Arrived, site: Site, by: str) -> Iterator[tuple[str, Call]]:
     """The call once for each of the project's objects in it, and with none. Each with that type."""
-    if site.call.is_private or not site.key:
+    if site.call.is_private or site.is_nested or not site.key:
         return
     operands = {one["name"]: one for one in arrived["operands"]}
     subjects = [operands[name] for name in site.objects if name in operands]

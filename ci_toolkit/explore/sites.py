@@ -50,6 +50,7 @@ class Site:
     modules: tuple[str, ...] = ()
     origin: Origin | None = None  # of a live one
     key: str = ""  # of the function or member that it calls directly
+    is_nested: bool = False  # in a callback, whose objects may be lent for that call alone
     is_first: bool = True  # among the first few of its operation
     points: int = 0  # at which its native code could be stopped
 
@@ -135,7 +136,7 @@ def live_site(arrived: Arrived, origin: Origin, catalog: Catalog, *, takes_lock:
         origin.case.id,
     )
     things = {one["name"]: one for one in (*own, *arrived["relatives"]) if one["sort"] != "value"}
-    return Site(call, things, origin=origin, key=key)
+    return Site(call, things, origin=origin, key=key, is_nested=arrived["is_nested"])
 
 
 def can_be_shared(arrived: Arrived) -> bool:

@@ -14,7 +14,7 @@ import re
 import sys
 from _thread import LockType, RLock
 from collections.abc import Iterable
-from threading import get_ident
+from threading import get_ident, local
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -204,7 +204,7 @@ class _Recorder:
             self._touch(vars(owner), name, writes, name)
         elif is_a(owner, type):
             self._touch(owner, name, writes, f"{owner.__name__}.{name}")  # type: ignore[attr-defined]
-        elif not (type(owner) in _MUTABLE or is_value(owner)):
+        elif not (type(owner) in _MUTABLE or is_value(owner) or is_a(owner, local)):
             self._touch(owner, name, writes, f"{type(owner).__name__}.{name}")
             if not writes:
                 self._touch(type(owner), name, False, "")

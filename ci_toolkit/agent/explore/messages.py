@@ -135,6 +135,7 @@ class Arrived(TypedDict):
     template: str  # source, with {0} and so on for the operands
     callee: str  # the key of the project's function or member that it calls directly, if any
     label: str  # what it is called otherwise
+    is_nested: bool  # the project's Python code has called the test's code that makes it
     operands: list[Operand]
     relatives: list[Operand]  # what those point to, and the test holds too
     operations: list[Operation]  # of types that showed for the first time

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable
+from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any
 
@@ -146,6 +147,7 @@ class Visitor(Replaying):
             "template": call.template,
             "callee": call.callee,
             "label": call.label,
+            "is_nested": any(self._project.runs_own_code(one) for one, _ in walk_stack(frame)),
             "operands": operands[: len(call.operands)],
             "relatives": operands[len(call.operands) :],
             "operations": operations[self._known_operations :],
