@@ -17,7 +17,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .explore.messages import Form, Operation
+from .explore_messages import Form, Operation
 from .runtime import native
 
 # These make or unmake an object, which no program does while another thread uses it.

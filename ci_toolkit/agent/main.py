@@ -14,7 +14,7 @@ from .bytecode import BytecodeCache
 from .calls import Calls
 from .channel import host
 from .ending import Ending
-from .explore.messages import Explore
+from .explore_messages import Explore
 from .messages import CaseFields, Collected, Continue, Exit, Failure, Run, Start, Verdict
 from .runtime import (
     Runtime,

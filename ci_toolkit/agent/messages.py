@@ -9,7 +9,7 @@ from collections.abc import Callable
 from json import JSONDecoder, JSONEncoder
 from typing import Any, Literal, NotRequired, TypedDict, TypeGuard, TypeVar, get_args, get_origin
 
-from .explore.messages import ExploreEvent, ExploreOrder, ExploreTask, Operation
+from .explore_messages import ExploreEvent, ExploreOrder, ExploreTask, Operation
 
 # Orders, from the host to an agent.
 

@@ -57,7 +57,7 @@ def _functions(report: Report) -> set[str]:
     return {label(frame) for frame in frames if frame and frame.origin == "code"}
 
 
-def _why_not_followed(report: Report, ruling: Ruling) -> str:
+def why_not_followed(report: Report, ruling: Ruling) -> str:
     """Nobody wrote these pairs, so only a race or a crash that the project can fix is of use."""
     if ruling.standing == "set aside":
         return ruling.reason
@@ -84,7 +84,7 @@ class Evidence:
     def followed(self, answer: Answer) -> Iterator[Report]:
         """The reports that may be findings. It counts the others."""
         for report, ruling in answer.ruled:
-            if reason := _why_not_followed(report, ruling):
+            if reason := why_not_followed(report, ruling):
                 self.set_aside[reason] += 1
             else:
                 yield report

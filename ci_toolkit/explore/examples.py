@@ -5,7 +5,7 @@ import builtins
 import contextlib
 import doctest
 
-from ci_toolkit.agent.explore.messages import Thing
+from ci_toolkit.agent.explore_messages import Thing
 from ci_toolkit.explore.lab import Try, trial
 from ci_toolkit.explore.scripts import names_in
 from ci_toolkit.explore.sites import Call, Site

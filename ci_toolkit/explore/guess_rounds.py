@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from ci_toolkit.agent.explore.messages import Surveyed
+from ci_toolkit.agent.explore_messages import Surveyed
 from ci_toolkit.explore import examples
 from ci_toolkit.explore.budget import Budget
 from ci_toolkit.explore.guessing import NO_OBJECT, Guesser, State, thing_of

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from ci_toolkit.agent.explore.messages import Operation
+from ci_toolkit.agent.explore_messages import Operation
 from ci_toolkit.explore.sites import SUBJECT
 
 _ZERO, _ONE, _THREE, _TEXT, _BYTES, _FLOAT, _NONE = "0", "1", "3", "'a'", "b'ab'", "1.5", "None"

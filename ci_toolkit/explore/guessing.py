@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ci_toolkit.agent.explore.messages import Called, Thing
+from ci_toolkit.agent.explore_messages import Called, Thing
 from ci_toolkit.explore import guesses
 from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.lab import Try, trial

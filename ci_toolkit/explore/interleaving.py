@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 
 from ci_toolkit import events
-from ci_toolkit.agent.explore.messages import Called, Place, Point, Spot
+from ci_toolkit.agent.explore_messages import Called, Place, Point, Spot
 from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.lab import Answer, Try
 from ci_toolkit.explore.ledger import Ledger, Misbehaved
@@ -214,7 +214,9 @@ class Interleaver:
             return []
         # A call that gives something new each time, such as a serial number, may give any.
         repeats = {0, 1, 2 + pair.later.index(site.call)}
-        is_serial = pair.second.name == site.call.name and len({allowed[0][at] for at in repeats}) == 3
+        is_serial = (
+            pair.second.name == site.call.name and len({allowed[0][at] for at in repeats}) == 3
+        )
         for schedule in schedules:
             spots = [one["spot"] for one in schedule]
             function = spots[0]["code"] or site.call.name
@@ -226,14 +228,14 @@ class Interleaver:
             steps = tuple(self._steps(answer))
             races = self._ledger.evidence.races(site, answer, [site.call, pair.second])
             found += [replace(race, schedule=steps, only_reads=pair.only_reads) for race in races]
-            # What has a data race may do anything, and has its finding.
             results = _results(answer)
-            any_will_do = repeats if is_serial and results[:1] != results[1:2] else set()
+            free = repeats if is_serial and results[:1] != results[1:2] else set()
+            # What has a data race may do anything, and has its finding.
             is_racy = races or site.call.name in self._ledger.evidence.racing
             if (
                 is_racy
                 or not steps
-                or not await self._always_deviates(pair, spots, answer, allowed, vague)
+                or not await self._always_deviates(pair, spots, answer, allowed, vague, free)
             ):
                 continue
             if not pair.promise and (spots[0]["code"] or not answer.fault):
@@ -252,7 +254,9 @@ class Interleaver:
                 for one in crashes
             ]
             if not answer.faults:
-                found.append(self._describe(pair, schedule[0], answer, steps, allowed, vague | any_will_do))
+                found.append(
+                    self._describe(pair, schedule[0], answer, steps, allowed, vague | free)
+                )
         return found
 
     async def _always_deviates(
@@ -262,15 +266,15 @@ class Interleaver:
         answer: Answer,
         allowed: list[list[Result]],
         vague: set[int],
+        free: set[int],
     ) -> bool:
-        """It learns which results differ anyway, from one run of an order to the next."""
+        """It adds to `vague` the results that differ anyway. Those in `free` may be anything."""
 
         def deviates(answer: Answer) -> bool:
             if answer.fault:
                 return answer.outcome.get("fault") in ("crashed", "blocked", None)
-            is_allowed = _masked(_results(answer), vague) in [
-                _masked(one, vague) for one in allowed
-            ]
+            mask = vague | free
+            is_allowed = _masked(_results(answer), mask) in [_masked(one, mask) for one in allowed]
             return not is_allowed and not _is_refusal(answer)
 
         for _ in range(_REPLAYS):

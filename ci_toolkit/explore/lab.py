@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ci_toolkit import events
-from ci_toolkit.agent.explore.messages import (
+from ci_toolkit.agent.explore.trial_limits import BUSY_SECONDS, LONGEST_SECONDS
+from ci_toolkit.agent.explore_messages import (
     Arrived,
     ExploreOrder,
     ExploreTask,
@@ -22,7 +23,6 @@ from ci_toolkit.agent.explore.messages import (
     Trial,
     Tried,
 )
-from ci_toolkit.agent.explore.trial_limits import BUSY_SECONDS, LONGEST_SECONDS
 from ci_toolkit.environment.model import NATIVE_MODULE
 from ci_toolkit.findings.judge import Ruling
 from ci_toolkit.findings.memory import Circumstances

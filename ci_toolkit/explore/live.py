@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ci_toolkit.agent.explore.messages import Arrived, Passed, Spot
+from ci_toolkit.agent.explore_messages import Arrived, Passed, Spot
 from ci_toolkit.explore.choosing import Chosen
 from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.guessing import Guesser, State

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_toolkit.agent.explore.messages import Mode, Thing
+from ci_toolkit.agent.explore_messages import Mode, Thing
 from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.lab import Answer, Try
 from ci_toolkit.explore.ledger import Ledger

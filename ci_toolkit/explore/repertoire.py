@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ci_toolkit.agent.explore.messages import Arrived, Thing
+from ci_toolkit.agent.explore_messages import Arrived, Thing
 from ci_toolkit.explore.sites import SUBJECT, Call, Site, moved
 
 _MOST_VARIANTS, _MOST_FUNCTIONS = 3, 20

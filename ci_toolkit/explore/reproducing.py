@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ci_toolkit.agent.explore.messages import Arrived, Spot
+from ci_toolkit.agent.explore_messages import Arrived, Spot
 from ci_toolkit.events import Script
 from ci_toolkit.explore.evidence import Race, named_by_stacks
 from ci_toolkit.explore.lab import Answer, Station, Try, trial

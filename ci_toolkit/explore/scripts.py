@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 
-from ci_toolkit.agent.explore.messages import Arrived, History
+from ci_toolkit.agent.explore_messages import Arrived, History
 from ci_toolkit.events import Script
 from ci_toolkit.explore.sites import Call, Site
 

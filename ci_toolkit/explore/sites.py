@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ci_toolkit.agent.explore.messages import Arrived, Mode, Operand, Spot, Thing
+from ci_toolkit.agent.explore_messages import Arrived, Mode, Operand, Spot, Thing
 from ci_toolkit.events import PythonFrame, Sharing
 from ci_toolkit.explore.lab import Answer, Try, trial
 from ci_toolkit.run.catalog import Catalog

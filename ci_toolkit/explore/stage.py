@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from ci_toolkit import events
-from ci_toolkit.agent.explore.messages import ExploreTask, Surveyed
+from ci_toolkit.agent.explore_messages import ExploreTask, Surveyed
 from ci_toolkit.explore.budget import Budget
 from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, spread
 from ci_toolkit.explore.guess_rounds import GuessRounds

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from ci_toolkit.agent.explore.messages import Operation
+from ci_toolkit.agent.explore_messages import Operation
 from ci_toolkit.recipe.schema import Explore
 
 _ON_AN_OBJECT = ("method", "get", "set")

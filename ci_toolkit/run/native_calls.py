@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ci_toolkit import events
-from ci_toolkit.agent.explore.messages import Outcome
+from ci_toolkit.agent.explore_messages import Outcome
 from ci_toolkit.agent.messages import CallNews
 from ci_toolkit.run.catalog import Catalog
 

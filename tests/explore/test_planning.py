@@ -4,18 +4,18 @@ import ast
 from itertools import permutations
 
 import pytest
+from ci_toolkit.agent.explore.values import SHAPES_PER_OPERATION, Sample, Samples, Value
+from ci_toolkit.explore.pairs import FIRST_PAIRS, FURTHER_PAIRS, Planner, crossed
+from ci_toolkit.explore.source import Writer
+from ci_toolkit.explore.survey import Knowledge, call_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ci_toolkit.agent.explore.values import SHAPES_PER_OPERATION, Sample, Samples, Value
 from ci_toolkit.agent.messages import Operation
 from ci_toolkit.events import SHARINGS
 from ci_toolkit.explore import reproducers
 from ci_toolkit.explore.cases import CaseName
 from ci_toolkit.explore.guesses import CONTAINERS
-from ci_toolkit.explore.pairs import FIRST_PAIRS, FURTHER_PAIRS, Planner, crossed
-from ci_toolkit.explore.source import Writer
-from ci_toolkit.explore.survey import Knowledge, call_of
 from ci_toolkit.run.catalog import Catalog
 
 ONE = Value("1", kind="int")

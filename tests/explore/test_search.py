@@ -1,10 +1,10 @@
 import pytest
-
 from ci_toolkit.agent.explore.values import Value
-from ci_toolkit.explore.lab import Answer
 from ci_toolkit.explore.search import uses_raw_buffer
 from ci_toolkit.explore.source import Pair
 from ci_toolkit.explore.survey import call_of
+
+from ci_toolkit.explore.lab import Answer
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-from ci_toolkit.explore.search import why_not_followed
 
 from ci_toolkit import events
+from ci_toolkit.explore.evidence import why_not_followed
 from ci_toolkit.findings.judge import RULES, Judge
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.records import EnvironmentRecord, Library, NativeModule

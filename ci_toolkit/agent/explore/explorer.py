@@ -12,12 +12,12 @@ from typing import Any, NoReturn, Protocol
 
 from ..calls import Calls
 from ..channel import host
+from ..explore_messages import ExploreTask, Replay, Simple, Trial, Twin
 from ..inventory import imported_parts, members_of
 from ..messages import Start
 from ..runtime import native
 from . import footprints, schedules, trials
 from .forks import Forks, Inside, fork_when_idle
-from .messages import ExploreTask, Replay, Simple, Trial, Twin
 from .project import Project, is_a
 from .replays import Replaying, Scout, Visitor
 from .sanitizer import sanitizer

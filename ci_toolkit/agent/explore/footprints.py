@@ -25,9 +25,9 @@ from types import (
 )
 from typing import Any, NamedTuple
 
+from ..explore_messages import Called, Point
 from .instructions import EMPTY, OPERATIONS, Action, key_of, layout_of, monitoring, slots
 from .looks import look_of
-from .messages import Called, Point
 from .project import CONTAINERS, is_a, is_value
 from .sanitizer import sanitizer
 from .tracking import Position, spot_at

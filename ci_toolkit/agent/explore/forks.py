@@ -16,8 +16,8 @@ from time import monotonic, sleep
 from typing import Any, NoReturn
 
 from .. import procfs
+from ..explore_messages import Called, Fault, Outcome
 from . import confinement
-from .messages import Called, Fault, Outcome
 from .sanitizer import sanitizer
 from .trial_limits import BLOCKED_SECONDS, BUSY_SECONDS, LONGEST_SECONDS, MOST_GROWTH
 

@@ -18,9 +18,9 @@ from types import (
 )
 from typing import Any, NamedTuple
 
+from ..explore_messages import Sort, Thing
 from ..inventory import Inventory, bases_of, is_test_module, members_of
 from .instructions import Action
-from .messages import Sort, Thing
 
 CONTAINERS = (list, dict, set, bytearray)
 SCALARS = (int, bool, float, complex, str, bytes, range, slice, type(None), type(...))

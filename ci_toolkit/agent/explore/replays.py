@@ -9,8 +9,8 @@ from typing import Any
 
 from ..calls import Calls
 from ..channel import host
+from ..explore_messages import Arrived, Operand, Passed, Replay
 from .instructions import EMPTY, layout_of, monitoring
-from .messages import Arrived, Operand, Passed, Replay
 from .project import Call, Project, defined_by
 from .sanitizer import sanitizer
 from .tracking import RETURNING, Enough, Position, Track, position_of, spot_at

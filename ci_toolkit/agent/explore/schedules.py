@@ -11,11 +11,11 @@ from types import CodeType, FrameType, GeneratorType
 from typing import Any
 
 from .. import procfs
+from ..explore_messages import Called, Place, Spot
 from ..runtime import native
 from .footprints import TOOL
 from .instructions import key_of, monitoring
 from .looks import look_of
-from .messages import Called, Place, Spot
 from .sanitizer import sanitizer
 from .trials import Bench, compiled
 

@@ -10,8 +10,8 @@ from threading import get_ident
 from types import CodeType, FrameType
 from typing import Any
 
+from ..explore_messages import Spot
 from .instructions import OPERATIONS, key_of, monitoring
-from .messages import Spot
 from .project import Project
 
 Position = tuple[str, int, int]  # a `Spot`, quick to compare

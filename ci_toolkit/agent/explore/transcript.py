@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
+from ..explore_messages import History, Written
 from .instructions import EMPTY, layout_of
-from .messages import History, Written
 from .project import CONTAINERS, Call, Project, is_value
 from .writing import Writer
 

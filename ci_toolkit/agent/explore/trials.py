@@ -15,10 +15,10 @@ from types import CodeType
 from typing import Any
 
 from ..calls import Calls
+from ..explore_messages import Called, Outcome, Trial
 from ..inventory import bases_of
 from ..runtime import native
 from .forks import Inside
-from .messages import Called, Outcome, Trial
 from .project import Project, defined_by
 from .sanitizer import sanitizer
 from .trial_limits import (

@@ -12,10 +12,10 @@ from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, FrameType, MethodType
 from typing import Any
 
+from ..explore_messages import Called, Spot
 from ..runtime import native
 from .forks import Inside
 from .instructions import EMPTY, layout_of
-from .messages import Called, Spot
 from .project import Project, is_a, is_value
 from .tracking import RETURNING, Position, Track, Tracker, position_of
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ..explore_messages import Written
 from ..inventory import is_test_module
-from .messages import Written
 from .project import SCALARS, defined_by, is_a, public_name
 
 _DEEPEST, _LARGEST_FILE = 6, 4000

@@ -5,11 +5,11 @@ from collections import Counter
 
 from ci_toolkit.agent.messages import Checked
 from ci_toolkit.environment.child_hook import JOURNAL_VARIABLE
+from ci_toolkit.environment.project_code import target_modules
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import RunStopped, WorkerLost
 from ci_toolkit.run.processes.agents import Agents
 from ci_toolkit.run.processes.child import Child
-from ci_toolkit.run.processes.project_code import target_modules
 
 _PLANTED_FUNCTION = "ci_toolkit_planted_race"
 _FORKED_SECONDS = 60

@@ -9,9 +9,9 @@ from pathlib import Path
 from ci_toolkit.environment import child_hook
 from ci_toolkit.environment.checks import TO_ACCEPT, is_excused
 from ci_toolkit.environment.model import PRELOADED_LIBRARY, Environment
+from ci_toolkit.environment.project_code import target_modules
 from ci_toolkit.records import NativeModule
 from ci_toolkit.run.checks.system_libraries import how_to_instrument
-from ci_toolkit.run.processes.project_code import target_modules
 from ci_toolkit.run.recorder import Recorder
 from ci_toolkit.wording import listed
 

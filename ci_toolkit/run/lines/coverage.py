@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ci_toolkit import events
 from ci_toolkit.environment.model import Environment
+from ci_toolkit.environment.project_code import target_modules
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.lines.block_map import BlockMap, block_map
 from ci_toolkit.run.lines.sources import Line, Sources
 from ci_toolkit.run.lines.tables import Flag, Table, Tables
-from ci_toolkit.run.processes.project_code import target_modules
 
 _CONTEXT_LINES, _MOST_SOURCE_LINES = 3, 20_000
 

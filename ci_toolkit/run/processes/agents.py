@@ -11,11 +11,11 @@ from pathlib import Path
 from ci_toolkit import process, shipped
 from ci_toolkit.agent.messages import M, Start, Task, is_a
 from ci_toolkit.environment.model import PLUGIN_BYTECODE, PRELOADED_LIBRARY
+from ci_toolkit.environment.project_code import ProjectCode
 from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import AGENT_PACKAGE, WorkerLost
 from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.processes.child import Child
-from ci_toolkit.run.processes.project_code import ProjectCode
 from ci_toolkit.sanitizer.options import CRASH_HANDLERS, format_options
 
 _START_SECONDS = 120  # for the interpreter and the test framework, before any of the project's code

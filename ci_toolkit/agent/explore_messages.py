@@ -1,4 +1,4 @@
-"""The messages of exploring. ../messages.py says how they travel.
+"""The messages of exploring. messages.py says how they travel.
 
 After `explore`, a process takes `try`, `survey`, `twin` and `replay`. A replay runs a test again.
 It says `arrived` at each of the given spots, and takes `try` there until it is told to `go-on`.
