@@ -65,6 +65,9 @@ def title(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
     if is_static_type(findings[0]):
         name = faces[0].memory.name
         return f"Two threads race to ready {f'the type `{name}`' if name else 'a static type'}"
+    if all(one.schedule and one.kind != "data race" for one in findings):
+        verb = _MISBEHAVES["crash"][len(names) > 1]
+        return f"{subject} {verb} when two threads meet on {memory_words(faces)}"
     if len(names) != 1:
         return f"{subject} race on {memory_words(faces)}"
     other = "itself" if all(one.name for face in faces for one in face.entries) else "other code"

@@ -66,8 +66,8 @@ def as_program(script: Script) -> str:
     """The same without pytest, for checking that it shows what it should."""
     parts = (_imports([script], ()), _maker("calls", script), _harness(script.harness)[1])
     # What shows within a few rounds will hardly ever be missed in all of them.
-    rounds = ", 3" * (script.harness == "in_turn")
-    return "\n\n".join((*parts, f"{script.harness}(calls{rounds})\n"))
+    haste = {"in_turn": "rounds=3", "stopping": "patience=2"}.get(script.harness, "")
+    return "\n\n".join((*parts, f"{script.harness}(calls, {haste})\n"))
 
 
 def _harness(name: str) -> tuple[set[str], str]:

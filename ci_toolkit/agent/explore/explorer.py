@@ -134,7 +134,7 @@ class Explorer:
         stage, purpose, pid = self._begin(order), order["purpose"], os.getpid()
         track: Replaying
         if purpose.startswith("scout"):
-            track = scout = Scout(order)
+            track = scout = Scout(order, self._project)
             sanitizer.count_lines(trials.EXPLORING, order["rank"], 0)
             on_line = scout.note_line if purpose == "scout-python" else None
             self._tracker = Tracker(self._project, on_line=on_line)

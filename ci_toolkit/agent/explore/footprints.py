@@ -68,6 +68,12 @@ class _Footprint:
         self.locks: set[Key] = set()  # that the project's own code takes
         self.pauses: list[Position] = []
 
+    def updates(self) -> list[_Access]:
+        """Its writes to what it had read first, which was most likely there before the call."""
+        first = {one.key: one for one in reversed(self.accesses)}
+        written = (one for one in self.accesses if one.writes and not first[one.key].writes)
+        return [one._replace(position=None) for one in written]
+
     def points_against(
         self, other: "_Footprint", own: set[int], recorder: "_Recorder"
     ) -> list[Point]:
@@ -264,6 +270,8 @@ def footprints(bench: Bench) -> None:
         if number and recorder.steps > _MOST_STEPS // 2:
             return
         other = recorder.record(line, bench.names)
+        if line == first:  # beside the first, it would not have found the caches filled
+            other.accesses += own.updates()
         called: Called = {"line": number, "stops": own.points_against(other, reachable, recorder)}
         if called["stops"]:
             called["own_stops"] = other.points_against(own, reachable, recorder)

@@ -26,10 +26,18 @@ def _passed(position: Position) -> Passed:
 
 
 class Replaying(Track):
-    def __init__(self) -> None:
+    def __init__(self, project: Project) -> None:
         super().__init__()
+        self._project = project
         self.passed: dict[Position, Passed] = {}
         self.has_enough = self._has_raised = False
+
+    def _call_at(self, position: Position, frame: FrameType) -> Call | None:
+        if position[1] == RETURNING:
+            return None
+        action = layout_of(frame.f_code).action(frame, position[1])
+        is_whole = not any(one is EMPTY for one in action.operands)
+        return self._project.call(action) if is_whole and action.operands else None
 
     def stop_if_done(self) -> None:
         """Once, so that the test's own clean-up runs. Never in a fixture, which would lose its."""
@@ -42,8 +50,9 @@ class Replaying(Track):
 
 
 class Scout(Replaying):
-    def __init__(self, order: Replay) -> None:
-        super().__init__()
+    def __init__(self, order: Replay, project: Project) -> None:
+        super().__init__(project)
+        self._callees: set[str] = set()
         self._missing = order["wanted"] if order["purpose"] == "scout" else -1
         self._lines: list[int] = []
 
@@ -61,6 +70,11 @@ class Scout(Replaying):
     def begin(self, position: Position, frame: FrameType) -> None:
         if self.has_enough:
             self.stop_if_done()
+        # A function's first direct call is news too, since it may read what other calls leave.
+        call = self._missing < 0 and abs(position[2]) == 1 and self._call_at(position, frame)
+        if call and call.callee and (way := call.callee + call.template[-1]) not in self._callees:
+            self._callees.add(way)
+            self._lines.append(zlib.crc32(os.fsencode(way)))
 
 
 class Visitor(Replaying):
@@ -71,20 +85,13 @@ class Visitor(Replaying):
         calls: Calls,
         serve: Callable[[dict[str, Any]], None],
     ) -> None:
-        super().__init__()
-        self._purpose, self._project, self._calls = order["purpose"], project, calls
+        super().__init__(project)
+        self._purpose, self._calls = order["purpose"], calls
         self._serve, self._pid = serve, os.getpid()
         self._waiting = {position_of(spot): index for index, spot in enumerate(order["spots"])}
         self._transcript = Transcript(project) if self._purpose == "transcribe" else None
         self._kept: dict[str, Any] = {}
         self._known_operations = len(project.inventory.operations)
-
-    def _call_at(self, position: Position, frame: FrameType) -> Call | None:
-        if position[1] == RETURNING:
-            return None
-        action = layout_of(frame.f_code).action(frame, position[1])
-        is_whole = not any(one is EMPTY for one in action.operands)
-        return self._project.call(action) if is_whole and action.operands else None
 
     def between(self, frame: FrameType, offset: int) -> None:
         if self._transcript:

@@ -25,6 +25,17 @@ static void *with_spare_stack(void *spare) {
     return result;
 }
 
+static __typeof__(pthread_create) *_Atomic create;
+static __typeof__(pthread_getattr_np) *_Atomic get_attributes;
+
+/* Both at once, so that no new thread has to. dlsym takes the loader's lock, which is held while a
+ * library's constructor waits for a thread that it starts, as OpenBLAS's does. */
+static void find_originals(void) {
+    if (create) return;
+    get_attributes = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    create = dlsym(RTLD_NEXT, "pthread_create");
+}
+
 /* The first is the runtime's own. */
 static _Atomic long threads_started;
 
@@ -32,8 +43,7 @@ long ci_toolkit_threads_started(void) { return threads_started; }
 
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                    void *argument) {
-    static __typeof__(pthread_create) *_Atomic create;
-    if (!create) create = dlsym(RTLD_NEXT, "pthread_create");
+    find_originals();
     threads_started++;
     struct start *spare = (void *)syscall(SYS_mmap, 0L, SPARE_STACK_BYTES, PROT_READ | PROT_WRITE,
                                           MAP_PRIVATE | MAP_ANONYMOUS, -1L, 0L);
@@ -50,14 +60,13 @@ __attribute__((constructor)) static void start(void) {
 }
 
 static void (*guard)(void);
-static __typeof__(pthread_getattr_np) *get_attributes;
 
 void ci_toolkit_guard_new_threads(void (*how)(void)) { guard = how; }
 
 /* The runtime asks this in each new thread, between setting it up and running its code. It has no
  * hook of its own for that moment. */
 int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes) {
-    if (!get_attributes) get_attributes = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    find_originals();
     if (guard) guard();
     return get_attributes(thread, attributes);
 }

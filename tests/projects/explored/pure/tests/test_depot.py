@@ -1,0 +1,30 @@
+import depot
+
+
+def test_labels():
+    assert [depot.label("nut"), depot.label("bolt"), depot.label("pin")] == ["NUT", "BOLT", "PIN"]
+
+
+def test_tariff():
+    assert depot.Tariff([("nut", 3)]).price("nut") == 3
+
+
+def test_stock():
+    stock = depot.Stock()
+    stock.deliver()
+    assert stock.count() == 1
+
+
+def test_docks():
+    depot.Dock().swap(depot.Dock())
+
+
+def test_notepad():
+    pad = depot.Notepad()
+    pad.write("nuts")
+    assert pad.text == "nuts"
+
+
+def test_what_differs_anyway():
+    assert depot.Ledger().stamp()
+    assert depot.serial() < depot.serial()
