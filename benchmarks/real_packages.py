@@ -99,9 +99,10 @@ def fetch(name: str, version: str, folder: Path) -> Path:
 def explored(report: dict) -> str:
     if not (summary := report.get("explored")):
         return ""
-    covered, cut = len(summary["operations"]), ", cut short" * summary["ran_out"]
-    total = covered + len(summary["operations_left_out"])
-    return f"{covered} of {total} operations, {summary['pairs']:,} pairs{cut}"
+    lines, cut = report["checked"]["lines"], ", cut short" * summary["ran_out"]
+    return (
+        f"{lines['raced']:,} of {lines['reached']:,} lines, {summary['schedules']:,} schedules{cut}"
+    )
 
 
 def passing_plainly(project: Path, run: Path) -> str:

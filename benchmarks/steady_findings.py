@@ -3,7 +3,7 @@
     python benchmarks/steady_findings.py [--keep FOLDER] [--runs N] [--seeds N] [--seed-time TIME]
                                          NAME==VERSION... [-- PYTEST-ARGUMENTS]
 
-Runs with one seed must give the same findings, and each reproducer must show its own every time.
+Runs with one seed must give the same bugs, and each reproducer must show its own every time.
 With the first run as their baseline, runs with other seeds must be clean.
 """
 
@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from real_packages import explored, fetch
@@ -29,16 +29,17 @@ def run(project: Path, name: str, *arguments: object) -> dict:
     return json.loads((out / "report.json").read_text())
 
 
-def steady_reproducers(project: Path, offered: Path) -> int:
-    copy = shutil.copytree(offered, project / "tests/reproducers")
+def steady_reproducers(project: Path, folder: Path, offered: dict[str, set[str]]) -> int:
+    """`offered` has the ids of each file's findings."""
+    copy = shutil.copytree(folder / "reproducers", project / "tests/reproducers")
     shown = Counter[str]()
     try:
         for seed in range(REPRODUCER_RUNS):
             report = run(project, f"reproduced-{seed}", "--seed", seed, "--", "tests/reproducers")
             shown.update(
-                finding["id"]
-                for finding in report["findings"]
-                if any(f"test_{finding['id']}.py" in test for test in finding["tests"])
+                file
+                for file, ids in offered.items()
+                if any(file in one["id"] and ids & {*one["findings"]} for one in report["tests"])
             )
     finally:
         shutil.rmtree(copy)
@@ -50,9 +51,11 @@ def row(package: str, work: Path, options: argparse.Namespace, selection: list[s
     project = fetch(name, version, work / f"{name}-{version}")
     reports = [run(project, f"run-{n}", "--explore", *selection) for n in range(options.runs)]
     first, folder = reports[0], project.parent / "run-0"
-    found = [{finding["id"] for finding in report["findings"]} for report in reports]
-    offered = sum(bool(finding.get("reproducer")) for finding in first["findings"])
-    steady = steady_reproducers(project, folder / "reproducers") if offered else 0
+    found = [{bug["id"] for bug in report["bugs"]} for report in reports]
+    offered = defaultdict[str, set[str]](set)
+    for finding in filter(lambda one: one.get("reproducer"), first["findings"]):
+        offered[finding["reproducer"]].add(finding["id"])
+    steady = steady_reproducers(project, folder, offered) if offered else 0
     later = ("--explore", "--explore-time", options.seed_time, "--baseline", folder / "report.json")
     verdicts = [
         run(project, f"seed-{seed}", *later, "--seed", seed, *selection)["verdict"]
@@ -62,8 +65,7 @@ def row(package: str, work: Path, options: argparse.Namespace, selection: list[s
         f"{name} {version}",
         explored(first),
         f"{len(set.intersection(*found))} of {len(set.union(*found))}",
-        str(len(first["bugs"])),
-        f"{steady} of {offered}",
+        f"{steady} of {len(offered)}",
         f"{verdicts.count('clean')} of {len(verdicts)}",
     ]
     return f"| {' | '.join(cells)} |"
@@ -78,8 +80,8 @@ def main() -> None:
     parser.add_argument("packages", nargs="+")
     end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     options = parser.parse_args(sys.argv[1:end])
-    print("| Package | Explored | Findings in every run | Bugs | Steady reproducers | Clean |")
-    print("|---" * 6 + "|")
+    print("| Package | Explored | Bugs in every run | Steady reproducers | Clean |")
+    print("|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         work = (options.keep or Path(scratch)).resolve()
         for package in options.packages:

@@ -55,7 +55,7 @@ on:
         type: string
         default: ""
       explore:
-        description: "After the tests, race the native objects and functions that they used."
+        description: "After the tests, make their calls of your code from two threads."
         type: boolean
         default: false
       explore-time:

@@ -115,7 +115,7 @@ class Request(Record):
     )
     explore: bool = option(
         False,
-        "After the tests, race the native objects and functions that they used.",
+        "After the tests, make their calls of your code from two threads.",
         shards_agree="must",
         more="exploring.md",
     )

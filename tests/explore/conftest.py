@@ -7,8 +7,6 @@ from tests.conftest import PROJECTS, Toolkit
 from tests.repositories import write_files
 from tests.run.runs import Run
 
-# Such as `--python 3.14`, to explore on another interpreter.
-
 
 class Project:
     def __init__(self, cache, source, folder):
@@ -19,6 +17,11 @@ class Project:
     def write(self, files):
         write_files(self.path, files)
         return self
+
+    def corrected(self, *names):
+        return self.write(
+            {one: f"#define CORRECTED\n{(self.path / one).read_text()}" for one in names}
+        )
 
     def test(self, *args, env=None):
         out = self.folder / f"out-{next(self._numbers)}"

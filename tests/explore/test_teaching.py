@@ -34,9 +34,7 @@ def test_a_shard_learns_from_files_that_it_does_not_run(project):
 
 
 def test_the_corrected_code_is_clean(copy_of):
-    project = copy_of("keyed")
-    project.write({"keyed.c": "#define CORRECTED\n" + (project.path / "keyed.c").read_text()})
-    run = project.test("--explore", "--threads=4")
+    run = copy_of("keyed").corrected("keyed.c").test("--explore", "--threads=4")
     assert (run.code, races(run)) == (0, set())
     assert "keyed.wipe" in run.report["explored"]["operations"]
 
