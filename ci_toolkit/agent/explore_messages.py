@@ -185,6 +185,8 @@ class Called(TypedDict, total=False):
     stops: list[Point]
     own_stops: list[Point]
     takes_lock: bool
+    calls_back: bool  # into the test's own code, or its mocks
+    spoils_test: bool  # and that code keeps state, which no library can guard for it
     # Of a schedule.
     gave: str
     stopped_at: list[Place]  # the innermost first

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
+from statistics import median
 from typing import NamedTuple
 
 from ci_toolkit.run.lines.coverage import Coverage
@@ -10,6 +11,7 @@ from ci_toolkit.run.lines.tables import RANK_MASK, Flag, Table, ranks_of
 from ci_toolkit.run.model import Case
 
 OUT_OF_TIME = "the time ran out"
+_SLOW_SECONDS, _SLOW_FACTOR = 0.5, 10  # a slow test exceeds both; the factor is on the median
 
 
 class Chosen(NamedTuple):
@@ -35,12 +37,15 @@ class Chooser:
         )
         return sorted(chosen, key=lambda one: (-one.blocks, one.case.id))
 
-    def first_choice(self) -> list[Chosen]:
+    def first_choice(self, slow: set[Case]) -> list[Chosen]:
         blocks: Counter[int] = Counter()
         for table in self._coverage.tables.all():
-            owners = table.owners[0]
+            owners, others = table.owners
             for block in table.reached():
                 owners[block] &= RANK_MASK
+                other = self._cases.get(others[block])
+                if self._cases.get(owners[block]) in slow and other and other not in slow:
+                    owners[block] = others[block]
                 blocks[owners[block]] += 1
             self._first_owners[table] = owners.tolist()
         return self._ranked(blocks)
@@ -68,6 +73,12 @@ class Chooser:
         if flags & Flag.TRIED and case.id not in self._obstacles:
             return "only one of two calls reaches it, as on first use"
         return self._obstacles.get(case.id, "its call took another path when it was raced")
+
+
+def slow_ones(seconds: Mapping[Case, float]) -> set[Case]:
+    """Running one of these again and again would hold up all the rest, so they come last."""
+    limit = max(_SLOW_SECONDS, _SLOW_FACTOR * median(seconds.values() or [0]))
+    return {case for case, own in seconds.items() if own > limit}
 
 
 def spread(cases: Sequence[Case]) -> list[Case]:

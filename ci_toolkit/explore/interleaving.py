@@ -45,11 +45,18 @@ class _Pair:
     sharing: events.Sharing
     only_reads: bool = False
     promise: str = ""
+    compares_values: bool = True
 
     async def play(self, *stops: Spot) -> Answer:
         site = self.site
         return await site.run(
-            self.run, "schedule", [site.call], [self.second], self.later, stops=stops
+            self.run,
+            "schedule",
+            [site.call],
+            [self.second],
+            self.later,
+            stops=stops,
+            subjects=site.things,
         )
 
     async def orders(self) -> list[list[Result]] | None:
@@ -172,6 +179,8 @@ class Interleaver:
         self, site: Site, run: Try, second: Call, told: Called, candidates: Sequence[Call]
     ) -> _Pair | None:
         """With why its calls should be safe together. None if nothing is left to learn from it."""
+        if told["spoils_test"]:
+            return None
         first, sharing = site.call, site.sharing(site.call, second)
         readers = [
             one
@@ -200,7 +209,9 @@ class Interleaver:
         elif any(map(self._ledger.catalog.is_promised, kinds)):
             pair.promise = "explore.shared names the type"
         elif told["takes_lock"] and kinds and not any(one["is_iterator"] for one in common):
+            # It must let go of that around a callback, where others then see it half done.
             pair.promise = "the code takes a lock of its own"
+            pair.compares_values = not told["calls_back"]
         if pair.promise or not told["stops"][0]["spot"]["code"]:
             return pair
         is_open = kinds and kinds[0] not in self._ledger.unsafe_types
@@ -209,7 +220,8 @@ class Interleaver:
     async def _try(
         self, pair: _Pair, schedules: Sequence[tuple[Point, ...]]
     ) -> list[Race | Misbehaved]:
-        site, found, vague = pair.site, list[Race | Misbehaved](), set[int]()
+        site, found = pair.site, list[Race | Misbehaved]()
+        vague = set() if pair.compares_values else set(range(2 + len(pair.later)))
         if not (allowed := await pair.orders()):
             return []
         # A call that gives something new each time, such as a serial number, may give any.

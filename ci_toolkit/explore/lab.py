@@ -37,6 +37,7 @@ _MOST_WORKERS = 3  # that one station keeps, each for the tests of some files
 _MOST_LOSSES = 3  # in a row, of processes that never got ready
 # Following a test's operations slows it, and so does a second thread.
 _SLOWDOWN, _LEAST_SECONDS = 20, 20.0
+_LARGEST_PART = 0.05  # of the budget, for waiting on one test
 _HEADING = re.compile(r"(?:WARNING|ERROR): ThreadSanitizer: ")
 _PLANT = f"{NATIVE_MODULE}.planted_turn()"
 
@@ -229,8 +230,9 @@ class Station:
             return surveyed
 
     def _seconds_for(self, case: Case) -> float:
-        recorder = self._context.recorder
-        return recorder.seconds.get(recorder.public_id(case.id), 1) * _SLOWDOWN
+        recorder, options = self._context.recorder, self._context.options
+        seconds = recorder.seconds.get(recorder.public_id(case.id), 1) * _SLOWDOWN
+        return min(seconds, options.explore_time * _LARGEST_PART)
 
     async def twin(self, case: Case, spots: list[Spot]) -> Answer:
         seconds, seed = BUSY_SECONDS + self._seconds_for(case), self._context.options.seed

@@ -11,7 +11,7 @@ from functools import partial
 from ci_toolkit import events
 from ci_toolkit.agent.explore_messages import ExploreTask, Surveyed
 from ci_toolkit.explore.budget import Budget
-from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, spread
+from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, slow_ones, spread
 from ci_toolkit.explore.guess_rounds import GuessRounds
 from ci_toolkit.explore.guessing import Guesser
 from ci_toolkit.explore.interleaving import Interleaver
@@ -100,24 +100,25 @@ class Exploring:
             self._budget.each,
         )
         self._finished, surveyed = chooser.finished, await self._survey()
-        python = PythonCode(
-            self._budget,
-            self._live,
-            spread(cases) * surveyed["has_python"],
-            gives_up=self._has_native,
-        )
-        unstudied = deque(chooser.first_choice())
+        recorder = self._context.recorder
+        timed = {one: recorder.seconds.get(recorder.public_id(one.id)) for one in cases}
+        slow = slow_ones({one: seconds for one, seconds in timed.items() if seconds is not None})
+        in_python = sorted(spread(cases), key=slow.__contains__) * surveyed["has_python"]
+        python = PythonCode(self._budget, self._live, in_python, gives_up=self._has_native)
+        chosen = chooser.first_choice(slow)
+        unstudied = deque(one for one in chosen if one.case not in slow)
         await each(unstudied, self._study, 0.35)
+        unstudied.extend(one for one in chosen if one.case in slow)
         if self._may_guess:
             await self._rounds.run(self._repertoire, surveyed, self._studied)
         guessed = deque(
             sorted(self._guesser.sites, key=lambda one: (one.call.is_private, one.call, one.setup))
         )
         await each(self._unvisited(), self._visit, 0.55)
-        await each(self._untwinned, self._live.twin, 0.8)
-        await each(guessed, self._race_guess, 0.85)
-        await each(self._later, self._visit, 0.9)
-        await each(self._unstopped, self._stop, 0.93)
+        await each(self._untwinned, self._live.twin, 0.7)
+        await each(guessed, self._race_guess, 0.76)
+        await each(self._unstopped, self._stop, 0.86)
+        await each(self._later, self._visit, 0.93)
         await python.run(0.96 if self._has_native else 1)
         await self._race_the_rest(unstudied)
         await each(guessed, self._race_guess)

@@ -67,9 +67,13 @@ def _touched(events: Sequence[Interleaved]) -> dict[str, tuple[str, ...]]:
     """Spelt unlike a race's, so that neither sort makes the other known."""
     ways = defaultdict[str, set[str]](set)
     for one in events:
-        if one.memory:
-            calls = (f"call of {call}" for call in one.pair.calls)
-            ways[f"state {redact(one.memory)}"].update((_stop(one.pair), *calls))
+        keys = [f"state {redact(one.memory)}"] * bool(one.memory)
+        if (
+            not one.memory.isidentifier()
+        ):  # no global, so it is the shared object that lacks a guard
+            keys += [f"inside {name}" for name in one.pair.shared[-1:]]
+        for key in keys:
+            ways[key].update((_stop(one.pair), *(f"call of {call}" for call in one.pair.calls)))
     return {key: tuple(sorted(ways[key])) for key in sorted(ways)}
 
 

@@ -285,7 +285,8 @@ def _masked_spots(
 def _notes(runs: Sequence[Run], tests: Sequence[TestResult], own_slice: bool) -> Iterator[str]:
     for run in runs:
         yield from run.notes
-    if _is_single_threaded(runs, tests):
+    environment = runs[0].record.environment if runs else None
+    if _is_single_threaded(runs, tests) and (not environment or environment.is_sanitized):
         where = " of this shard" if own_slice and runs[0].record.shards > 1 else ""
         request = runs[0].record.request
         options = ["--explore"] * (not request.explore) + ["--threads 4"] * (request.threads == 1)

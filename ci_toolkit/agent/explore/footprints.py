@@ -49,6 +49,7 @@ _READERS = re.compile(
     r"(get|keys|items|values|copy|index|count|is\w+|__(getitem|contains|len|iter|getattribute)__)$"
 )
 _WRITERS = re.compile(r"next|heap\w+|insort\w*")  # functions that change their first argument
+_MOCKS = ("unittest.mock", "mock.mock")
 _UNWATCHED = (__file__.rpartition("/")[0], contextlib.__file__)
 
 Key = tuple[int, str]  # an object's address, and the name of an attribute
@@ -60,6 +61,7 @@ class _Access(NamedTuple):
     position: Position | None  # in the project's code
     memory: str = ""
     number: int = 0  # in its footprint
+    is_tests: bool = False  # the test's own code made it
 
 
 class _Footprint:
@@ -67,6 +69,7 @@ class _Footprint:
         self.accesses: list[_Access] = []
         self.locks: set[Key] = set()  # that the project's own code takes
         self.pauses: list[Position] = []
+        self.calls_back = False
 
     def updates(self) -> list[_Access]:
         """Its writes to what it had read first, which was most likely there before the call."""
@@ -104,6 +107,8 @@ class _Recorder:
         self._footprint: _Footprint | None = None
         self._kept: dict[int, object] = {}  # so that no address serves two objects
         self._own_codes: dict[int, str] = {}  # with an empty key for other people's
+        self._tests_codes: set[int] = set()
+        self._is_in_test = False
         self._visits: dict[tuple[str, int], int] = {}
         self._position: Position | None = None
         self.steps = 0
@@ -163,9 +168,13 @@ class _Recorder:
         if self.steps > _MOST_STEPS:
             return monitoring.DISABLE
         if (key := self._own_codes.get(id(code))) is None:
-            is_own = self._project.runs_own_code(sys._getframe(1))
+            is_own = self._project.runs_own_code(frame := sys._getframe(1))
+            if self._project.runs_test_code(frame) or frame.f_globals.get("__name__") in _MOCKS:
+                self._tests_codes.add(id(code))
             key = self._own_codes[id(code)] = key_of(code) if is_own else ""
             self._kept[id(code)] = code
+        self._is_in_test = id(code) in self._tests_codes
+        self._footprint.calls_back |= self._is_in_test
         position = self._visit(key or str(id(code)), offset)
         if key:
             self._position = position
@@ -185,10 +194,9 @@ class _Recorder:
     def _touch(self, thing: object, name: str, writes: bool, memory: str) -> None:
         assert self._footprint
         self._kept[id(thing)] = thing
-        self._footprint.accesses.append(
-            _Access(
-                (id(thing), name), writes, self._position, memory, len(self._footprint.accesses)
-            )
+        accesses, key = self._footprint.accesses, (id(thing), name)
+        accesses.append(
+            _Access(key, writes, self._position, memory, len(accesses), self._is_in_test)
         )
 
     def name_of(self, access: _Access, footprint: _Footprint) -> str:
@@ -276,6 +284,8 @@ def footprints(bench: Bench) -> None:
         if called["stops"]:
             called["own_stops"] = other.points_against(own, reachable, recorder)
             called["takes_lock"] = bool(own.locks or other.locks)
+            called["calls_back"] = own.calls_back or other.calls_back
+            called["spoils_test"] = any(one.is_tests for one in (*own.updates(), *other.updates()))
         bench.inside.tell(called)
 
 
@@ -285,6 +295,8 @@ def changes(bench: Bench) -> None:
         called, result = bench.call(number, compiled(line), bench.names)
         # A call that gives nothing, or its own object, is made for its effect.
         is_idle = "error" not in called and any(result is one for one in (None, *bench.subjects))
+        # Nor can a caller tell what a call has done that fails, unless it only missed a key.
+        is_idle |= called.get("error", "KeyError") not in ("KeyError", "IndexError")
         looks = list(map(look_of, bench.subjects))
         again, second = bench.call(number, compiled(line), bench.names)
         differs = (called.get("error"), look_of(result)) != (again.get("error"), look_of(second))

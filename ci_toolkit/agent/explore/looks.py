@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -11,32 +12,34 @@ _DEEPEST, _MOST_PARTS, _SHOWN = 6, 5000, 200
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}")
 
 
-def look_of(thing: object) -> str:
-    """It may run the object's own code. A long text ends in a checksum of the rest."""
-    text = _ADDRESS.sub("0x", _Look().at(thing, 0))
+def look_of(thing: object, apart: Iterable[object] = ()) -> str:
+    """It may run the object's own code. A long text ends in a checksum of the rest.
+
+    Where it leads to one of the objects that are looked at `apart`, that is only named.
+    """
+    text = _ADDRESS.sub("0x", _Look(apart).at(thing, 0))
     if len(text) <= _SHOWN:
         return text
     return f"{text[:_SHOWN]}... ({zlib.crc32(text.encode(errors='replace')):08x})"
 
 
 class _Look:
-    def __init__(self) -> None:
+    """It follows a cycle like any path, so that an object and its equal copy look alike."""
+
+    def __init__(self, apart: Iterable[object]) -> None:
         self._room = _MOST_PARTS
-        self._around: set[int] = set()
+        self._apart = set(map(id, apart))
 
     def at(self, thing: Any, depth: int) -> str:
         self._room -= 1
         if is_a(thing, SCALARS):
             return hex(thing) if type(thing) is int and thing.bit_length() > 2000 else repr(thing)
-        if depth > _DEEPEST or self._room < 0 or id(thing) in self._around:
+        if depth > _DEEPEST or self._room < 0 or (depth and id(thing) in self._apart):
             return "..."
-        self._around.add(id(thing))
         try:
             return self._compound(thing, depth + 1)
         except Exception as error:
             return f"<{type(thing).__name__} that raises {type(error).__name__}>"
-        finally:
-            self._around.discard(id(thing))
 
     def _compound(self, thing: Any, depth: int) -> str:
         cls = type(thing)

@@ -3,6 +3,8 @@
 import os
 import zlib
 from collections.abc import Callable
+from itertools import dropwhile
+from time import process_time
 from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any
@@ -18,6 +20,7 @@ from .transcript import Transcript
 from .writing import Writer
 
 _MOST_SPOTS = 300  # of one test
+_MOST_SCOUTING_SECONDS = 2.0  # of CPU time in one test, for lines of Python
 _MOST_OPERANDS, _MOST_RELATIVES = 16, 3
 
 
@@ -68,6 +71,7 @@ class Scout(Replaying):
             self.has_enough = self._missing == 0 or len(self.passed) >= _MOST_SPOTS
 
     def begin(self, position: Position, frame: FrameType) -> None:
+        self.has_enough |= self._missing < 0 and process_time() > _MOST_SCOUTING_SECONDS
         if self.has_enough:
             self.stop_if_done()
         # A function's first direct call is news too, since it may read what other calls leave.
@@ -134,6 +138,12 @@ class Visitor(Replaying):
             operand["source"] = source
         return operand
 
+    def _is_in_callback(self, frame: FrameType) -> bool:
+        """Below the test, project code is only that which pytest itself uses."""
+        frames = reversed([one for one, _ in walk_stack(frame)])
+        from_test = dropwhile(lambda one: not self._project.runs_test_code(one), frames)
+        return any(map(self._project.runs_own_code, from_test))
+
     def _arrive(self, index: int, call: Call | None, frame: FrameType) -> None:
         if not call or len(call.operands) > _MOST_OPERANDS:
             call = Call("", [], "", "a destructor" if call is None else call.label)
@@ -154,7 +164,7 @@ class Visitor(Replaying):
             "template": call.template,
             "callee": call.callee,
             "label": call.label,
-            "is_nested": any(self._project.runs_own_code(one) for one, _ in walk_stack(frame)),
+            "is_nested": self._is_in_callback(frame),
             "operands": operands[: len(call.operands)],
             "relatives": operands[len(call.operands) :],
             "operations": operations[self._known_operations :],

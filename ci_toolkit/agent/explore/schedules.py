@@ -173,7 +173,7 @@ def _shift_addresses() -> None:
         _ballast.extend((type("Ballast", (), {})(), object(), [], {}, lambda: None))
 
 
-def _told(number: int, result: Any, error: BaseException | None) -> Called:
+def _told(bench: Bench, number: int, result: Any, error: BaseException | None) -> Called:
     try:
         if error is None and type(result) is GeneratorType:
             result = list(zip(range(_MOST_ITEMS), result, strict=False))
@@ -181,7 +181,7 @@ def _told(number: int, result: Any, error: BaseException | None) -> Called:
         error = raised
     if error is not None:
         return {"line": number, "error": type(error).__name__, "gave": look_of(str(error))}
-    return {"line": number, "gave": look_of(result)}
+    return {"line": number, "gave": look_of(result, bench.subjects)}
 
 
 def schedule(bench: Bench) -> None:
@@ -192,10 +192,10 @@ def schedule(bench: Bench) -> None:
     played.run()
     tell, (first, second) = bench.inside.tell, played.sides
     for number, side in enumerate(played.sides):
-        tell(_told(number, side.result, side.error))
+        tell(_told(bench, number, side.result, side.error))
     bench.names.update(first_result=first.result, second_result=second.result)
     for number, line in enumerate(bench.trial["threads"][2], start=2):
         try:
-            tell(_told(number, eval(compiled(line), bench.names), None))
+            tell(_told(bench, number, eval(compiled(line), bench.names), None))
         except BaseException as error:
-            tell(_told(number, None, error))
+            tell(_told(bench, number, None, error))
