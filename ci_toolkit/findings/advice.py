@@ -87,7 +87,7 @@ def _remedy(finding: Finding, face: Face | None) -> Remedy | None:
         return "ready-at-import"
     if _hidden_state(finding):
         return "reentrant-function"
-    if finding.schedule:  # each part took its lock, and the crash came between two of them
+    if finding.schedule and finding.kind != "data race":  # it came between two locked parts
         return "one-lock"
     match face.memory.sort:
         case memory.NEIGHBOUR:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from ci_toolkit.events import NativeCalls, PythonStack, RacedPair
@@ -192,7 +193,7 @@ def _entry(stack: Stack, seen: Circumstances) -> Entry:
 
 def _is_pythons_change(stack: Stack, seen: Circumstances) -> bool:
     """Whether Python code made the access, in a list or the like."""
-    frames = stacks.above_python(stack)
+    frames = list(takewhile(lambda frame: frame.origin != "code", stacks.above_python(stack)))
     is_in_container = any(known("cpython", "container-files").search(one.file) for one in frames)
     # A new list is nobody else's yet. It has merely got the memory of something that was freed.
     is_new = stacks.passes_through(frames, known("cpython", "creating"))

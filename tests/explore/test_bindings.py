@@ -1,7 +1,8 @@
 """Each binding tool's races are found from tests with no thread, and their twins are clean."""
 
-import ast
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -117,22 +118,22 @@ def test_both_stacks_name_their_line_of_the_reproducer(run, module):
     frames = [stack["python"][0] for stack in found["stacks"] if stack["role"] == "access"]
     assert {frame["file"] for frame in frames} == {found["reproducer"]}
     assert {frame["function"].rpartition(".")[2] for frame in frames} == {"first", "second"}
-    assert {lines[frame["line"] - 1].split("(")[0].strip() for frame in frames} == {
+    assert {lines[frame["line"] - 1].split("(")[0].split()[-1] for frame in frames} == {
         "shared.level",
         "shared.tune",
     }
 
 
 def test_each_reproducer_shows_its_race_without_exploring(project, run):
-    for one in run.report["findings"]:
-        assert len(ast.parse((run.folder / one["reproducer"]).read_text()).body) < 12
+    files = {bug["reproducer"] for bug in run.report["bugs"]}
+    assert len(files) == len(run.report["bugs"]) == len([*run.folder.glob("reproducers/*")])
+    subprocess.run([sys.executable, "-m", "ruff", "check", *files], cwd=run.folder, check=True)
     shutil.copytree(run.folder / "reproducers", project.path / "tests/reproducers")
     again = project.test("--", "tests/reproducers")
     functions = {one["id"]: set(one["functions"]) for one in again.report["findings"]}
-    shown = {
-        test["id"].partition("::")[0].removeprefix("tests/"): test["findings"]
-        for test in again.report["tests"]
-    }
+    shown = {file: [] for file in files}
+    for test in again.report["tests"]:
+        shown[test["id"].partition("::")[0].removeprefix("tests/")] += test["findings"]
     for one in run.report["findings"]:
         # A list's method writes a slot twice, and the sanitizer names whichever it meets first.
         if any(call.startswith("list.") for call in one["calls"]):
@@ -160,8 +161,7 @@ def test_checked_tells_concurrent_calls_from_the_rest(project):
     assert set(checked["concurrent"]) == {f"{one}.{name}" for one in MODULES for name in names}
     rest = ("safe_lookup", "SafeBox.tune", "racy_ticket")
     assert set(checked["not_concurrent"]) >= {f"{one}.{name}" for one in MODULES for name in rest}
-    total = len(checked["concurrent"]) + len(checked["not_concurrent"])
-    assert f"CLEAN: 16 of {total} native functions ran concurrently" in run.output
+    assert "CLEAN: {raced} of {reached} native lines raced".format(**checked["lines"]) in run.output
 
 
 def test_a_clean_run_with_no_thread_says_so_and_suggests_exploring(project):

@@ -66,15 +66,15 @@ def test_exactly_the_real_races_are_found(run):
         "Vandal.bump",  # beside all the harm
         "Closable.bump_if_open",  # after a call that spoils the object
         "Sandwich.bump_between_locks",  # only when the calls overlap
+        "Account.transfer",  # a deadlock
         "Session.advance",  # on an object that only a test can make
         "first_byte",
         "count_keys",
     }
 
 
-def test_a_deadlock_of_overlapping_calls_fails_its_case(run):
-    stuck = [test for test in run.report["tests"] if test["outcome"] == "timeout"]
-    assert ["Account.transfer" in test["message"] for test in stuck] == [True]
+def test_two_locks_in_the_order_of_the_arguments_deadlock(run):
+    assert run.finding("transfer")["kind"] == "deadlock"
 
 
 def test_the_recipes_limits_are_kept_and_an_idle_one_is_named(run):

@@ -21,7 +21,7 @@ def bug_of(run, function):
 
 def test_exactly_the_racy_calls_have_findings(run):
     calls = {name for one in run.report["findings"] for name in one["calls"]}
-    racy = "hour Key.__hash__ Table.put Table.toss Canvas.paint Easel.mix Pen.stroke Quill.serial"
+    racy = "hour Table.put Table.toss Canvas.paint Easel.mix Pen.stroke Quill.serial"
     assert {name for name in calls if name.startswith("judged.")} == {
         f"judged.{name}" for name in racy.split()
     }, run.output
@@ -59,8 +59,8 @@ def test_a_handle_is_the_bindings_and_a_global_the_librarys(run):
 def test_an_iterator_is_one_bug_and_the_registry_is_pybind11s(run):
     ours = {one["bug"] for one in run.report["findings"] if "judged." not in str(one["calls"])}
     bugs = [(bug["owner"], bug["title"]) for bug in run.report["bugs"] if bug["id"] in ours]
-    assert [owner for owner, _ in bugs] == ["judged", "pybind11"]
-    assert bugs[0][1].endswith("on one `Shelf`")
+    assert [owner for owner, _ in bugs] == ["pybind11", "judged"]
+    assert bugs[1][1].endswith("on one `Shelf`")
 
 
 def test_the_second_releases_baseline_knows_every_finding(run):

@@ -144,11 +144,7 @@ class Explorer:
 
         def around_body(body: Body) -> None:
             track.begin_body()
-            try:
-                if not track.has_enough:
-                    body()
-            finally:
-                track.end_body()
+            body()
 
         self._tracker.follow(track)
         with contextlib.suppress(BaseException):

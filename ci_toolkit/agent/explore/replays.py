@@ -15,7 +15,7 @@ from ..explore_messages import Arrived, Operand, Passed, Replay
 from .instructions import EMPTY, layout_of, monitoring
 from .project import Call, Project, defined_by
 from .sanitizer import sanitizer
-from .tracking import RETURNING, Enough, Position, Track, position_of, spot_at
+from .tracking import RETURNING, Position, Track, position_of, spot_at
 from .transcript import Transcript
 from .writing import Writer
 
@@ -29,11 +29,12 @@ def _passed(position: Position) -> Passed:
 
 
 class Replaying(Track):
+    """The test always runs to its end, since it may have something to put back."""
+
     def __init__(self, project: Project) -> None:
         super().__init__()
         self._project = project
         self.passed: dict[Position, Passed] = {}
-        self.has_enough = self._has_raised = False
 
     def _call_at(self, position: Position, frame: FrameType) -> Call | None:
         if position[1] == RETURNING:
@@ -41,15 +42,6 @@ class Replaying(Track):
         action = layout_of(frame.f_code).action(frame, position[1])
         is_whole = not any(one is EMPTY for one in action.operands)
         return self._project.call(action) if is_whole and action.operands else None
-
-    def stop_if_done(self) -> None:
-        """Once, so that the test's own clean-up runs. Never in a fixture, which would lose its."""
-        if self.has_enough and self.stride > 0 and not self._has_raised:
-            self._has_raised = True
-            raise Enough
-
-    def end_body(self) -> None:
-        self._has_raised = True
 
 
 class Scout(Replaying):
@@ -65,15 +57,13 @@ class Scout(Replaying):
 
     def interrupt(self, position: Position) -> None:
         blocks = sanitizer.take_news() if self._missing > 0 else 0
-        if blocks or self._lines:
+        if (blocks or self._lines) and not self.has_enough:
             self.passed.setdefault(position, _passed(position))["news"] += self._lines
             self._lines, self._missing = [], self._missing - blocks
             self.has_enough = self._missing == 0 or len(self.passed) >= _MOST_SPOTS
 
     def begin(self, position: Position, frame: FrameType) -> None:
         self.has_enough |= self._missing < 0 and process_time() > _MOST_SCOUTING_SECONDS
-        if self.has_enough:
-            self.stop_if_done()
         # A function's first direct call is news too, since it may read what other calls leave.
         call = self._missing < 0 and abs(position[2]) == 1 and self._call_at(position, frame)
         if call and call.callee and (way := call.callee + call.template[-1]) not in self._callees:
@@ -102,8 +92,6 @@ class Visitor(Replaying):
             self._transcript.after(frame, offset)
 
     def begin(self, position: Position, frame: FrameType) -> None:
-        if self.has_enough:
-            self.stop_if_done()
         is_wanted = position in self._waiting and os.getpid() == self._pid
         if not (is_wanted or self._transcript):
             return

@@ -30,10 +30,6 @@ def spot_at(position: Position) -> Spot:
     return {"code": position[0], "offset": position[1], "visit": position[2]}
 
 
-class Enough(BaseException):
-    """Ends a test whose rest is of no interest."""
-
-
 class Track:
     """One thread's way. Subclasses are told of it."""
 
@@ -41,6 +37,7 @@ class Track:
         self.open: list[Position | None] = [None]  # the operation that each frame is in
         self._visits: dict[tuple[str, int], int] = {}
         self.stride = -1
+        self.has_enough = False  # the rest of the test then runs at full speed
 
     def begin_body(self) -> None:
         """Counting starts again, since not every way to run the body sets up the same."""
@@ -146,6 +143,8 @@ class Tracker:
         if not (is_operation or self._thorough):
             return monitoring.DISABLE
         if track := self.tracks.get(get_ident()):
+            if track.has_enough:
+                return monitoring.DISABLE
             if self._thorough:
                 track.between(sys._getframe(1), offset)
             if is_operation:

@@ -37,6 +37,20 @@ enum sort { LOCK, ACCESS, PAUSE };
 static PER_THREAD PyObject *listener;
 static PER_THREAD long locks_taken, points_passed;
 
+#define ANNOTATION(name) void Annotate##name(const char *, int) __attribute__((weak));
+ANNOTATION(IgnoreSyncBegin)
+ANNOTATION(IgnoreSyncEnd)
+ANNOTATION(IgnoreWritesBegin)
+ANNOTATION(IgnoreWritesEnd)
+
+/* The listener's own locks must not order what came before the stop with the other thread. */
+static PyObject *call_unseen(PyObject *function, enum sort sort, word memory, void *caller) {
+    if (AnnotateIgnoreSyncBegin) AnnotateIgnoreSyncBegin("", 0), AnnotateIgnoreWritesBegin("", 0);
+    PyObject *answer = PyObject_CallFunction(function, "ikk", sort, memory, caller);
+    if (AnnotateIgnoreSyncBegin) AnnotateIgnoreWritesEnd("", 0), AnnotateIgnoreSyncEnd("", 0);
+    return answer;
+}
+
 /* A thread that waits in Python gives up its critical sections. Only at a pause may it do that. */
 static void tell(enum sort sort, word memory, void *caller) {
     int error = errno;
@@ -46,7 +60,8 @@ static void tell(enum sort sort, word memory, void *caller) {
     PyObject *function = listener, *raised = PyErr_GetRaisedException();
     listener = NULL;
     if (sort != PAUSE) thread->critical_section = 0;
-    PyObject *goes_on = PyObject_CallFunction(function, "ikk", sort, memory, caller);
+    PyObject *goes_on = sort == PAUSE ? PyObject_CallFunction(function, "ikk", sort, memory, caller)
+                                      : call_unseen(function, sort, memory, caller);
     thread->critical_section = sort == PAUSE ? thread->critical_section : sections;
     if (goes_on == Py_True) listener = function;
     PyErr_SetRaisedException(raised);

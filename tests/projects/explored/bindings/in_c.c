@@ -6,7 +6,10 @@ static atomic_long safely_issued;
 static long safe_table;
 static PyMutex table_lock;
 
-static PyObject *racy_ticket(PyObject *module, PyObject *unused) { return PyLong_FromLong(++issued); }
+static PyObject *racy_ticket(PyObject *module, PyObject *unused) {
+    issued++;
+    Py_RETURN_NONE;
+}
 static PyObject *safe_ticket(PyObject *module, PyObject *unused) { return PyLong_FromLong(++safely_issued); }
 
 static PyObject *racy_lookup(PyObject *module, PyObject *unused) {
