@@ -13,7 +13,7 @@ from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.lab import Answer, Try
 from ci_toolkit.explore.ledger import Ledger, Misbehaved
 from ci_toolkit.explore.racing import Racer, only_reads
-from ci_toolkit.explore.scripts import renamed
+from ci_toolkit.explore.scripts import names_in, renamed
 from ci_toolkit.explore.sites import Call, Site
 from ci_toolkit.findings.source_lines import CONTEXT_LINES
 from ci_toolkit.run.lines.sources import Line, Sources
@@ -87,6 +87,22 @@ def _is_refusal(answer: Answer) -> bool:
     return any(_REFUSAL.search(f"{one['error']} {one['gave']}") for one in told)
 
 
+def _primed(site: Site) -> Site | None:
+    """After the same call with copies of its arguments, which its object then holds alone.
+
+    A test's constants are immortal. Only freeing an object may suspend a critical section.
+    """
+    call = site.call
+    arguments = [one for one in names_in(call.text) if one.startswith("live_")]
+    copies = {
+        one: f"pickle.loads(pickle.dumps({one}))" for one in arguments if one not in site.objects
+    }
+    if not (call.takes_lock and call.receiver in site.objects and copies):
+        return None
+    setup = (*site.setup, renamed(call.text, copies))
+    return replace(site, setup=setup, modules=(*site.modules, "pickle"))
+
+
 class Interleaver:
     def __init__(self, ledger: Ledger, racer: Racer, sources: Sources) -> None:
         self._ledger, self._racer, self._sources = ledger, racer, sources
@@ -134,10 +150,11 @@ class Interleaver:
         with_copies = replace(site, setup=(*site.setup, *copies), modules=(*site.modules, "copy"))
         clashing: list[tuple[Site, Call, Called]] = []
         for own, calls in (
+            (None if in_python else _primed(site), [site.call] * (site.call in candidates)),
             (site, [one for one in candidates if not _is_on_copies(one)]),
             (with_copies, list(filter(_is_on_copies, candidates))),
         ):
-            if calls:
+            if own and calls:
                 mode = "footprints" if in_python else "native-footprints"
                 answer = await own.run(run, mode, [site.call], calls, subjects=site.things)  # type: ignore[arg-type]
                 every = answer.outcome.get("calls", [])
