@@ -29,7 +29,7 @@ _COPY = "own_"
 _REFUSAL = re.compile(
     r"already (?:mutably )?(?:borrowed|executing|running|in use|being|locked|acquired)"
     r"|concurrent|another thread|other thread|re-?entran|\bbusy\b|would block|timed? ?out"
-    r"|^BufferError",
+    r"|^BufferError|(?<!dictionary keys) changed during iteration",
     re.IGNORECASE,
 )
 

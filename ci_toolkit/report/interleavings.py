@@ -68,10 +68,9 @@ def _touched(events: Sequence[Interleaved]) -> dict[str, tuple[str, ...]]:
     ways = defaultdict[str, set[str]](set)
     for one in events:
         keys = [f"state {redact(one.memory)}"] * bool(one.memory)
-        if (
-            not one.memory.isidentifier()
-        ):  # no global, so it is the shared object that lacks a guard
-            keys += [f"inside {name}" for name in one.pair.shared[-1:]]
+        # Unless they meet on a global, all stops of one call lack the same guard on its object.
+        if one.pair.shared and not one.memory.isidentifier():
+            keys.append(f"object of {one.pair.calls[0]}")
         for key in keys:
             ways[key].update((_stop(one.pair), *(f"call of {call}" for call in one.pair.calls)))
     return {key: tuple(sorted(ways[key])) for key in sorted(ways)}

@@ -116,7 +116,8 @@ class _Recorder:
             self._pass_over_imports()
             monitoring.use_tool_id(TOOL, "ci-toolkit footprints")
             monitoring.register_callback(TOOL, monitoring.events.INSTRUCTION, self._step)
-            monitoring.set_events(TOOL, monitoring.events.INSTRUCTION)
+            monitoring.register_callback(TOOL, monitoring.events.PY_START, self._start)
+            monitoring.set_events(TOOL, monitoring.events.INSTRUCTION | monitoring.events.PY_START)
 
     def _pass_over_imports(self) -> None:
         """Python runs each under a lock, once."""
@@ -158,6 +159,15 @@ class _Recorder:
                 footprint.locks.add((memory, ""))
         return True
 
+    def _start(self, code: CodeType, offset: int) -> object:
+        frame = sys._getframe(1)
+        if not (self._project.runs_test_code(frame) or frame.f_globals.get("__name__") in _MOCKS):
+            return monitoring.DISABLE
+        self._tests_codes.add(id(code))
+        if self._footprint:
+            self._footprint.calls_back = True
+        return None
+
     def _step(self, code: CodeType, offset: int) -> object:
         opcode = code.co_code[offset]
         if opcode not in _WATCHED or code.co_filename.startswith(_UNWATCHED):
@@ -168,13 +178,10 @@ class _Recorder:
         if self.steps > _MOST_STEPS:
             return monitoring.DISABLE
         if (key := self._own_codes.get(id(code))) is None:
-            is_own = self._project.runs_own_code(frame := sys._getframe(1))
-            if self._project.runs_test_code(frame) or frame.f_globals.get("__name__") in _MOCKS:
-                self._tests_codes.add(id(code))
+            is_own = self._project.runs_own_code(sys._getframe(1))
             key = self._own_codes[id(code)] = key_of(code) if is_own else ""
             self._kept[id(code)] = code
         self._is_in_test = id(code) in self._tests_codes
-        self._footprint.calls_back |= self._is_in_test
         position = self._visit(key or str(id(code)), offset)
         if key:
             self._position = position
