@@ -61,6 +61,8 @@ class Bench:
         known = len(self.project.inventory.operations)
         warnings.simplefilter("ignore")
         random.seed(0)
+        if work is not program:  # a library that notices the fork would set itself up anew
+            os.getpid = os.getppid
         try:
             for module in self.trial["modules"]:
                 self.names[module.partition(".")[0]] = __import__(module)
@@ -87,11 +89,18 @@ class Bench:
             for line in lines:
                 eval(compiled(line), self.names)
 
-    def call(self, number: int, code: CodeType, names: dict[str, Any]) -> tuple[Called, Any]:
+    def call(
+        self, number: int, code: CodeType, names: dict[str, Any], *, then_hides: bool = False
+    ) -> tuple[Called, Any]:
         called: Called = {"line": number}
-        began, result = thread_time(), None
+        began, result, hide = thread_time(), None, sanitizer.hide_thread
         try:
-            if (result := eval(code, names)) is NotImplemented:
+            try:
+                result = eval(code, names)
+            finally:
+                if then_hides:
+                    hide(True)
+            if result is NotImplemented:
                 raise TypeError
         except BaseException as error:
             called["error"] = type(error).__name__
@@ -146,6 +155,7 @@ def turns(bench: Bench) -> None:
     """The first thread is the test's own."""
     threads, turn, ready = bench.trial["threads"], native.new_counter(), native.new_counter()
     count, tell, call, pass_turn = len(threads), bench.inside.tell, bench.call, native.pass_turn
+    hide, listen = sanitizer.hide_thread, sanitizer.listen_at_points
 
     def play(side: int, lines: list[tuple[int, CodeType]], names: dict[str, Any]) -> None:
         native.meet(ready, count)
@@ -156,7 +166,9 @@ def turns(bench: Bench) -> None:
                 eval(code, names)
             except BaseException:
                 pass
+            hide(True)
             bench.inside.count_off(number, is_slow=thread_time() - began > SLOW_SECONDS)
+            hide(False)
         pass_turn(turn, side + 1, -1, False)
 
     numbers = iter(range(sum(map(len, threads))))
@@ -180,12 +192,13 @@ def turns(bench: Bench) -> None:
         return True
 
     native.meet(ready, count)
-    sanitizer.listen_at_points(stop_at_lock if bench.trial["mode"] == "early" else None)
+    listen(stop_at_lock if bench.trial["mode"] == "early" else None)
     first: tuple[Called, Any] = {}, None
     for number, code in own:
-        first = call(number, code, bench.names)
+        first = call(number, code, bench.names, then_hides=True)
         tell(first[0])
-    sanitizer.listen_at_points(None)
+        hide(False)
+    listen(None)
     let_others_run()
     if len(own) == 1:
         tell({"line": 0, "result": bench.project.thing(first[1])})

@@ -43,12 +43,16 @@ ANNOTATION(IgnoreSyncEnd)
 ANNOTATION(IgnoreWritesBegin)
 ANNOTATION(IgnoreWritesEnd)
 
-/* The listener's own locks must not order what came before the stop with the other thread. */
-static PyObject *call_unseen(PyObject *function, enum sort sort, word memory, void *caller) {
-    if (AnnotateIgnoreSyncBegin) AnnotateIgnoreSyncBegin("", 0), AnnotateIgnoreWritesBegin("", 0);
-    PyObject *answer = PyObject_CallFunction(function, "ikk", sort, memory, caller);
-    if (AnnotateIgnoreSyncBegin) AnnotateIgnoreWritesEnd("", 0), AnnotateIgnoreSyncEnd("", 0);
-    return answer;
+/* Exploring's own locks must not order the call before them with those of other threads. */
+static void set_unseen(bool is_unseen) {
+    if (!AnnotateIgnoreSyncBegin) return;
+    (is_unseen ? AnnotateIgnoreSyncBegin : AnnotateIgnoreSyncEnd)("", 0);
+    (is_unseen ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)("", 0);
+}
+
+static PyObject *hide_thread(PyObject *Py_UNUSED(module), PyObject *is_hidden) {
+    set_unseen(is_hidden == Py_True);
+    Py_RETURN_NONE;
 }
 
 /* A thread that waits in Python gives up its critical sections. Only at a pause may it do that. */
@@ -59,10 +63,9 @@ static void tell(enum sort sort, word memory, void *caller) {
     uintptr_t sections = thread->critical_section;
     PyObject *function = listener, *raised = PyErr_GetRaisedException();
     listener = NULL;
-    if (sort != PAUSE) thread->critical_section = 0;
-    PyObject *goes_on = sort == PAUSE ? PyObject_CallFunction(function, "ikk", sort, memory, caller)
-                                      : call_unseen(function, sort, memory, caller);
-    thread->critical_section = sort == PAUSE ? thread->critical_section : sections;
+    if (sort != PAUSE) thread->critical_section = 0, set_unseen(true);
+    PyObject *goes_on = PyObject_CallFunction(function, "ikk", sort, memory, caller);
+    if (sort != PAUSE) thread->critical_section = sections, set_unseen(false);
     if (goes_on == Py_True) listener = function;
     PyErr_SetRaisedException(raised);
     PyGILState_Release(state);
@@ -115,6 +118,7 @@ END_UNSEEN
 
 PyMethodDef ci_toolkit_stop_points[] = {
     {"add_stop_points", add_stop_points, METH_NOARGS, NULL},
+    {"hide_thread", hide_thread, METH_O, NULL},
     {"listen_at_points", listen_at_points, METH_O, NULL},
     {"take_point_counts", take_point_counts, METH_NOARGS, NULL},
     {0},

@@ -1,4 +1,5 @@
 import itertools
+import os
 import random
 import threading
 import time
@@ -87,3 +88,41 @@ class Ledger:
 def serial():
     first = next(_serials)
     return 1000 * first + next(_serials)
+
+
+class Memo:
+    """Correct: it computes outside its lock, and keeps the first result."""
+
+    def __init__(self, compute):
+        self.compute, self._lock, self._known = compute, threading.Lock(), {}
+        self._misses = 0
+
+    def get(self, key):
+        with self._lock:
+            if key in self._known:
+                return self._known[key]
+            self._misses += 1
+        value = Entry(self, self.compute(key))
+        with self._lock:
+            self._known.setdefault(key, value)
+        return value
+
+    def statistics(self):
+        with self._lock:
+            return self._misses, len(self._known)
+
+
+class Entry:
+    def __init__(self, memo, value):
+        self.memo, self.value = memo, value
+
+
+_handles = {}
+
+
+def open_handles():
+    """Correct, unless two threads are the first to call it after a fork."""
+    for pid in list(_handles):
+        if pid != os.getpid():
+            del _handles[pid]
+    return _handles.setdefault(os.getpid(), 1)
