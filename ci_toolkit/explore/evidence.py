@@ -74,7 +74,7 @@ class Evidence:
         self.set_aside: Counter[str] = Counter()
         self.racing: set[str] = set()  # the names of calls
         self.leading: set[str] = set()  # of those, the ones that went first
-        self._sharings: dict[str, int] = {}  # the least that each finding has needed
+        self._sharings: dict[str, float] = {}  # the least that each finding has needed
         self._findings = defaultdict[str, set[str]](set)  # by subject
         self._functions = defaultdict[str, set[str]](set)
 
@@ -149,7 +149,9 @@ class Evidence:
         self.racing.update(one.name for one in calls if one.name)
         self.leading.add(site.call.name)
         name, functions, subject = finding_id(report), _functions(report), site.subject
-        needs = events.SHARINGS.index(sharing) + 3 * any(one.is_private for one in calls)
+        needs: float = events.SHARINGS.index(sharing) + 3 * any(one.is_private for one in calls)
+        if needs and all(site.things[one]["is_iterator"] for one in site.objects):
+            needs += 0.5  # the same with its owner at hand tells whose bug it is
         is_more_of_it = self.is_riddled(subject) and functions <= self._functions[subject]
         if needs >= self._sharings.get(name, 0 if is_more_of_it and needs else 9):
             self.set_aside[NO_NEWS] += 1

@@ -232,7 +232,8 @@ class Exploring:
         context, ledger, catalog = self._context, self._ledger, self._catalog
         ledger.finish()
         every = {catalog.name(key): key for key in sorted(catalog.operations)}
-        raced = ledger.names & every.keys() | set(map(catalog.name, context.native_calls.in_trials))
+        entered = (key for key in context.native_calls.in_trials if not catalog.is_skipped(key))
+        raced = ledger.names & every.keys() | set(map(catalog.name, entered))
         left_out = +ledger.pairs_left_out
         summary = events.Exploration(
             budget=context.options.explore_time,

@@ -48,8 +48,11 @@ class Types:
         every = made.union(*(one.not_concurrent for one in calls))
         wholes = {name.rpartition(".")[0]: "" for name in sorted(every)}
         self._constructed = made & wholes.keys()
-        self._met = {part for name in made for part in name.split(".")[-2:]}
-        for shared in sorted({pair.shared for pair in pairs}, key=lambda one: (len(one), one)):
+        every_shared = {pair.shared for pair in pairs}
+        # Exploring knows which objects callers had. A node's method may be called by its tree.
+        met = self._constructed if every_shared else made
+        self._met = {part for name in met for part in name.split(".")[-2:]}
+        for shared in sorted(every_shared, key=lambda one: (len(one), one)):
             wholes |= dict.fromkeys(shared, shared[-1]) if shared else {}
             self._met.update(map(_short, shared))
         self._names = {name: whole or name for name, whole in wholes.items()}

@@ -12,7 +12,14 @@ from ci_toolkit.agent.messages import Event, Order, decode, encode
 from ci_toolkit.run.model import RunStopped
 from ci_toolkit.run.processes.child import Child
 
-RUN = {"do": "run", "tests": ["a::b[\n\udcff]"], "prefix": "p", "seed": 0, "in_one_thread": False}
+RUN = {
+    "do": "run",
+    "tests": ["a::b[\n\udcff]"],
+    "prefix": "p",
+    "seed": 0,
+    "in_one_thread": False,
+    "ranks": [],
+}
 FINISHED = {
     "event": "finished",
     "id": "a::b",

@@ -241,4 +241,4 @@ def test_the_workflow_builds_all_that_a_shard_needs(run, machine, tmp_path, unre
         assert done.code == 0, done.output
     offline = {"CONDA_CHANNEL_ALIAS": unreachable, "UV_OFFLINE": "1"}
     shard = run({}, "test", "--shard", "1", command=("workflow",), env=job | offline)
-    assert "shop: cached" in shard.stderr and "2 passed" in shard.output, shard.output
+    assert "shop: cached" in shard.stderr and "CLEAN" in shard.output, shard.output

@@ -82,6 +82,14 @@ def test_threads_race_lines_only_if_nothing_orders_them(project, run):
     assert together["lines"]["raced"] == together["lines"]["reached"] > 0
 
 
+def test_cython_is_counted_by_its_own_lines(project, run):
+    alone = run_with_marks(project, "--", "tests/test_live.py::test_generator").report["checked"]
+    lines = (project.path / "lazy.pyx").read_text().splitlines()
+    assert {one["file"] for one in alone["not_raced"]} == {"lazy.pyx"}
+    reached = {lines[number - 1].strip() for one in alone["not_raced"] for number in one["lines"]}
+    assert "yield COUNT(yielded)" in reached and "return COUNT(awaited)" not in reached
+
+
 @pytest.mark.parametrize("is_corrected", [False, True])
 def test_a_ufunc_on_a_large_array(copy_of, is_corrected):
     """The wheel's BLAS starts threads as it is loaded, which must not hang either."""

@@ -38,7 +38,7 @@ class Sources:
             return None
         file = file.removeprefix(self.prefix)
         if symbol.lower().startswith("__pyx_"):
-            quote = quote_behind(self._root / file, number, symbol)
+            quote = quote_behind(self._root / file, number, symbol.partition("(")[0])  # of C++
             if not (quote and (file := self._written_file(quote.file, file))):
                 return None
             number = quote.line

@@ -93,9 +93,9 @@ def test_a_change_deep_in_the_needs_reaches_the_key():
     assert key([step("left", step("base"))]) != key([step("left", step("other"))])
 
 
-def test_a_key_differs_from_the_first_releases_only_by_the_tracing():
+def test_a_key_differs_from_the_first_releases_only_by_tracing_and_counters():
     """Any other difference would throw away every user's builds for nothing."""
     build = {"script": "make", "cflags": ["-O1", "-DA=b c"], "env": {"A": "1"}, "native": True}
     now = inputs([step("base")], build=build, source_suppressions="a.txt")
-    del now["tracing"]
+    del now["tracing"], now["counters"]
     assert key_of("demo", now) == "a3dfa37057cb3dc15211d31c7558d0d1"

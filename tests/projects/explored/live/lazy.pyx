@@ -1,3 +1,4 @@
+# distutils: language = c++
 # cython: language_level=3, freethreading_compatible=True
 cdef extern from "count.h":
     long COUNT(long counter)
