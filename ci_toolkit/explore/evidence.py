@@ -78,8 +78,10 @@ class Evidence:
         self._findings = defaultdict[str, set[str]](set)  # by subject
         self._functions = defaultdict[str, set[str]](set)
 
-    def is_riddled(self, subject: str) -> bool:
-        return len(self._findings[subject]) >= ALL_FINDINGS and not self._takes_all
+    def is_riddled(self, site: Site) -> bool:
+        """Never of an iterator, which has few operations, and whose fix is easy to miss."""
+        is_full = len(self._findings[site.subject]) >= ALL_FINDINGS
+        return is_full and not (self._takes_all or site.is_walk)
 
     def followed(self, answer: Answer) -> Iterator[Report]:
         """The reports that may be findings. It counts the others."""
@@ -105,6 +107,12 @@ class Evidence:
         )
         is_iterator = any(one["is_iterator"] for one in site.things.values())
         return FOREIGN if not is_iterator and (is_made_elsewhere or is_in_it) else ""
+
+    def partners_in(self, answer: Answer, calls: Iterable[Call]) -> set[Call]:
+        """Those behind any report, with news or without."""
+        by_frame = {name_in_frames(one.text): one for one in calls}
+        accesses = (stack for report, _ in answer.ruled for stack in report.accesses)
+        return {call for one in accesses if (call := _call_behind(one, answer, by_frame))}
 
     def races(
         self, site: Site, answer: Answer, calls: Iterable[Call], *, with_faults: bool = False
@@ -152,7 +160,7 @@ class Evidence:
         needs: float = events.SHARINGS.index(sharing) + 3 * any(one.is_private for one in calls)
         if needs and all(site.things[one]["is_iterator"] for one in site.objects):
             needs += 0.5  # the same with its owner at hand tells whose bug it is
-        is_more_of_it = self.is_riddled(subject) and functions <= self._functions[subject]
+        is_more_of_it = self.is_riddled(site) and functions <= self._functions[subject]
         if needs >= self._sharings.get(name, 0 if is_more_of_it and needs else 9):
             self.set_aside[NO_NEWS] += 1
             return False

@@ -16,7 +16,7 @@ from ci_toolkit.explore.repertoire import Repertoire
 from ci_toolkit.explore.sites import Call, Site
 
 _MOST_SUBJECTS, _FEW_FUNCTIONS = 3, 6
-_MOST_ROUNDS = 4  # of one trial, each without the partners that have raced or done harm
+_MOST_ROUNDS = 8  # of one trial, each without the partners that have raced or done harm
 _MOST_OVERLAPS = 2  # for each type, of pairs that have raced
 _RESULT = "result"
 _DRAIN = f"list(zip(range(100), {_RESULT}))"
@@ -60,7 +60,7 @@ class Racer:
         call = site.call
         again = [call] * all(self.may_share(site.things[name]) for name in call.uses)
         groups = self.groups(site, local)
-        if self._evidence.is_riddled(site.subject) and call.name in self._evidence.leading:
+        if self._evidence.is_riddled(site) and call.name in self._evidence.leading:
             self._ledger.pairs_left_out[RIDDLED] += sum(map(len, groups))
             groups = []
         races, result = await self._take_turns(site, run, "turns", again, groups)
@@ -98,11 +98,14 @@ class Racer:
                 site, run, answer, calls, len(done)
             )
             races += (news := self._evidence.races(site, answer, calls, with_faults=not is_alone))
+            raced = {race.second for race in news}
+            if site.is_first and not self._evidence.is_riddled(site):
+                raced |= self._evidence.partners_in(answer, calls)
             if told and told[0].get("error") in ("PermissionError", "OSError"):
                 self._ledger.note_obstacle(site, "its call needs a file or socket outside its fork")
             if "fault" in answer.outcome and 0 < len(done) < len(calls):
                 rest = set(calls) - {*done, calls[len(done)]}
-            elif names := {race.second.name for race in news if race.second != site.call}:
+            elif names := {one.name for one in raced if one != site.call}:
                 # The sanitizer tells only of the first race on an address.
                 rest = {call for call in calls[1:] if call.name not in names} - {site.call}
             else:

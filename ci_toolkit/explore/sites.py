@@ -66,6 +66,10 @@ class Site:
         ]
 
     @property
+    def is_walk(self) -> bool:
+        return self.call.name.endswith(".__next__")
+
+    @property
     def subject(self) -> str:
         """The type or module that its explored cases are named after."""
         if self.key:

@@ -133,6 +133,12 @@ def _on_system_librarys_own(case: _Case) -> str | None:
     return None if _passed_in(case) or case.memory.is_guessed else library
 
 
+def _on_page_flags(case: _Case) -> str | None:
+    tops = (stack.frames[:1] for stack in case.accesses)
+    is_on_flags = all(passes_through(top, known("cpython", "page-flags")) for top in tops)
+    return INTERPRETER if case.is_race and case.accesses and is_on_flags else None
+
+
 def _interning(case: _Case) -> str | None:
     return INTERPRETER if passes_through(case.telling, known("cpython", "interning")) else None
 
@@ -214,6 +220,7 @@ def _by_callers(case: _Case, accesses: Sequence[Stack] | None = None) -> str:
 # Each function gives the owner if its rule applies.
 RULES: tuple[tuple[Callable[[_Case], str | None], Standing, str], ...] = (
     (_under_libcs_lock, "set aside", "the C library orders it with a lock of its own"),
+    (_on_page_flags, "set aside", "CPython's allocator reads its own flags without a lock"),
     (_up_to_libstdcxx, "unverified", "the C++ library's own atomics decide it"),
     (_in_blind_library, "unverified", "an access starts in code that is not instrumented"),
     (_handed_over, "unverified", "code that is not instrumented handed the object over"),

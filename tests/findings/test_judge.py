@@ -75,6 +75,12 @@ CASES = {
     "promised safe": (race("fill_utf8 PyUnicode_AsUTF8 shop@sell"), "new", "cpython"),
     "safe against own code": (race("PyMember_SetOne", "shop@sell"), "new", "shop"),
     "interning": (race("intern_common", "shop@sell"), "new", "cpython"),
+    "the allocator's flags": (
+        race("mi_page_has_aligned mi_free shop@drop", "mi_page_set_has_aligned mi_free"),
+        "set aside",
+        "",
+    ),
+    "a block freed twice": (race("mi_block_set_next mi_free shop@drop"), "new", "shop"),
     "time zones": (race(FREE_ZONE), "set aside", ""),
     "a copy of its own": (race(FREE_ZONE, "tsan@malloc libc@strdup shop@stamp"), "set aside", ""),
     "the caller's copy": (race("tsan@free shop@drop", "tsan@malloc libc@strdup"), "new", "shop"),
