@@ -49,8 +49,8 @@ class Types:
         wholes = {name.rpartition(".")[0]: "" for name in sorted(every)}
         self._constructed = made & wholes.keys()
         every_shared = {pair.shared for pair in pairs}
-        # Exploring knows which objects callers had. A node's method may be called by its tree.
-        met = self._constructed if every_shared else made
+        # A tree may call its node's special methods, so only exploring's word counts for those.
+        met = {name for name in made if not (every_shared and name.endswith("__"))}
         self._met = {part for name in met for part in name.split(".")[-2:]}
         for shared in sorted(every_shared, key=lambda one: (len(one), one)):
             wholes |= dict.fromkeys(shared, shared[-1]) if shared else {}

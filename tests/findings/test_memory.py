@@ -52,7 +52,8 @@ def in_a_tree(holder, reached=(), other="shop_drop /src/shop.c:10 (shop.so+0x10)
     ("holder", "reached", "kind"),
     [
         ("_shop.Node", (), "shop.Tree"),
-        ("_shop.Node", ("shop.Node.__repr__",), "shop.Node"),
+        ("_shop.Node", ("shop.Node.__repr__",), "shop.Tree"),
+        ("_shop.Node", ("shop.Node.weight",), "shop.Node"),
         ("shop.Coin", ("shop.Coin",), "shop.Coin"),
         ("list", ("shop.Tree.list",), "shop.Tree"),
     ],

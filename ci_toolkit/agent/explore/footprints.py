@@ -35,6 +35,7 @@ from .trials import Bench, compiled
 
 TOOL = 3  # one that Python has given no purpose
 _LOCK, _ACCESS, _PAUSE = range(3)  # as stop_points.c numbers them
+_DETACHING = 1  # the memory of a pause that frees nothing
 _MOST_PASSES = 20  # through one instruction, after which a loop is taken to touch nothing new
 _MOST_STEPS = 150_000  # of the first call of a trial, and of all others together
 _MOST_VISITS, _MOST_REACHABLE = 2, 50_000
@@ -111,6 +112,7 @@ class _Recorder:
         self._is_in_test = False
         self._visits: dict[tuple[str, int], int] = {}
         self._position: Position | None = None
+        self._held = set() if follows_python else _reachable(bench.subjects)
         self.steps = 0
         if follows_python:
             self._pass_over_imports()
@@ -152,7 +154,8 @@ class _Recorder:
         if footprint := self._footprint:
             position = self._visit("", address)
             if sort == _PAUSE:
-                footprint.pauses.append(position)
+                # Freeing may wait only if a caller supplied the object, with a finalizer.
+                footprint.pauses += [position] * (memory == _DETACHING or memory in self._held)
             else:
                 footprint.accesses.append(_Access((memory, ""), True, position, ""))
             if sort == _LOCK:

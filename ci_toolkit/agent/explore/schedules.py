@@ -62,14 +62,24 @@ class _Schedule:
             return monitoring.DISABLE
         for side in self.sides:
             if side.ident == get_ident() and self._is_its_stop(side, key_of(code), offset):
-                self._stop(side, self._python_places(sys._getframe(1)))
+                self._tell_of_stop(side, self._python_places(sys._getframe(1)))
+                self._stop(side)
         return None
 
     def _listener(self, side: _Side) -> Callable[[int, int, int], bool]:
+        hide = sanitizer.hide_thread
+
         def at_point(sort: int, memory: int, address: int) -> bool:
+            if is_alone := not self._is_released:
+                hide(True)
             side.last_point = address
-            if self._is_its_stop(side, "", address):
-                self._stop(side, _native_places(address))
+            if is_its_stop := self._is_its_stop(side, "", address):
+                self._tell_of_stop(side, _native_places(address))
+                self._release_second()
+            if is_alone:
+                hide(False)
+            if is_its_stop:
+                self._stop(side)
             return True
 
         return at_point
@@ -89,21 +99,20 @@ class _Schedule:
             if self._bench.project.runs_own_code(one)
         ]
 
-    def _stop(self, side: _Side, places: list[Place]) -> None:
+    def _tell_of_stop(self, side: _Side, places: list[Place]) -> None:
+        self._bench.inside.tell({"line": self.sides.index(side), "stopped_at": places})
+
+    def _stop(self, side: _Side) -> None:
         first, second = self.sides
         other, tell = second if side is first else first, self._bench.inside.tell
-        tell({"line": self.sides.index(side), "stopped_at": places})
         if side is first:
             self._release_second()
         else:
             second.rests.append(True)
-            while not first.began[1:]:  # until the first has gone on
-                sleep(_POLL_SECONDS)
         if not self._wait_for(other):
             frame = sys._current_frames().get(other.ident)
             places = _native_places(other.last_point) + self._python_places(frame)
             tell({"line": self.sides.index(other), "waits_at": places})
-        side.began.append(True)
 
     def _release_second(self) -> None:
         if not self._is_released:

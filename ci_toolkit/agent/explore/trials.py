@@ -186,7 +186,9 @@ def turns(bench: Bench) -> None:
 
     def stop_at_lock(sort: int, *_: int) -> bool:
         if sort == _LOCK:
+            hide(True)
             tell({"line": 0})
+            hide(False)
             let_others_run()
             bench.inside.end()
         return True

@@ -30,8 +30,8 @@ enum sort { LOCK, ACCESS, PAUSE };
     m(PyList_Append, ACCESS, a) m(PySet_Contains, ACCESS, a) m(PySet_Add, ACCESS, a) \
     m(PySet_Discard, ACCESS, a) \
     ATOMICS(m, 32) ATOMICS(m, 64) \
-    m(PyEval_SaveThread, PAUSE, 1) m(_Py_DecRefShared, PAUSE, 1) \
-    m(_Py_MergeZeroLocalRefcount, PAUSE, 1)
+    m(PyEval_SaveThread, PAUSE, 1) m(_Py_DecRefShared, PAUSE, a) \
+    m(_Py_MergeZeroLocalRefcount, PAUSE, a)
 // clang-format on
 
 static PER_THREAD PyObject *listener;
@@ -43,15 +43,12 @@ ANNOTATION(IgnoreSyncEnd)
 ANNOTATION(IgnoreWritesBegin)
 ANNOTATION(IgnoreWritesEnd)
 
-/* Exploring's own locks must not order the call before them with those of other threads. */
-static void set_unseen(bool is_unseen) {
-    if (!AnnotateIgnoreSyncBegin) return;
-    (is_unseen ? AnnotateIgnoreSyncBegin : AnnotateIgnoreSyncEnd)("", 0);
-    (is_unseen ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)("", 0);
-}
-
+/* Exploring's own locks must not order the call before them with those of other threads. A thread
+ * hides only while all others rest: what they hand to it meanwhile would later look like a race. */
 static PyObject *hide_thread(PyObject *Py_UNUSED(module), PyObject *is_hidden) {
-    set_unseen(is_hidden == Py_True);
+    if (!AnnotateIgnoreSyncBegin) Py_RETURN_NONE;
+    (is_hidden == Py_True ? AnnotateIgnoreSyncBegin : AnnotateIgnoreSyncEnd)("", 0);
+    (is_hidden == Py_True ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)("", 0);
     Py_RETURN_NONE;
 }
 
@@ -63,9 +60,9 @@ static void tell(enum sort sort, word memory, void *caller) {
     uintptr_t sections = thread->critical_section;
     PyObject *function = listener, *raised = PyErr_GetRaisedException();
     listener = NULL;
-    if (sort != PAUSE) thread->critical_section = 0, set_unseen(true);
+    if (sort != PAUSE) thread->critical_section = 0;
     PyObject *goes_on = PyObject_CallFunction(function, "ikk", sort, memory, caller);
-    if (sort != PAUSE) thread->critical_section = sections, set_unseen(false);
+    if (sort != PAUSE) thread->critical_section = sections;
     if (goes_on == Py_True) listener = function;
     PyErr_SetRaisedException(raised);
     PyGILState_Release(state);
