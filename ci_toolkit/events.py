@@ -148,6 +148,7 @@ class RacedPair(Record):
     sharing: Sharing
     exposure: Exposure | None = None  # runs before release 0.3 have none
     shared: tuple[str, ...] = ()  # the project's types of what both calls had
+    operands: tuple[str, ...] = ()  # the project's types of all that either call was given
     changes_container: bool = False  # one call only changes a list, or the like, of the other's
     meets_in_own_block: bool = False  # on memory that only one call's own objects point to
     script: Script | None = None

@@ -38,16 +38,22 @@ class GuessRounds:
             await self._guess_at([(NO_OBJECT, [one for one in free if one not in guesser.working])])
             if not await self._take_new_types(from_tests) and not new:
                 break
+        await self._take_new_types(from_tests, with_lone_iterators=True)
         docstrings = (
             (text, name) for name, own in sorted(surveyed["examples"].items()) for text in own
         )
         await self._budget.each(deque(docstrings), self._read, self._share)
         self._leave_to_tests(tests)
 
-    async def _take_new_types(self, from_tests: set[str]) -> bool:
+    async def _take_new_types(
+        self, from_tests: set[str], *, with_lone_iterators: bool = False
+    ) -> bool:
+        """An iterator that its owner gave is better than one that was made with none."""
         guesser = self._guesser
         for state in sorted(guesser.states, key=_plainness):
-            guesser.natives.setdefault(state.kind, state)
+            is_lone = all(one["is_iterator"] for one in state.site.things.values())
+            if with_lone_iterators or not is_lone:
+                guesser.natives.setdefault(state.kind, state)
         new = [
             one
             for kind, one in guesser.natives.items()

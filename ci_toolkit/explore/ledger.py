@@ -139,11 +139,13 @@ class Ledger:
             exposure = "changed-argument"
         tests = (self._recorder.public_id(one.test) for one in (first, second) if one.test)
         has_types = sharing != "nothing" and not changes_container
+        given = (one for one in site.objects if one in (*first.uses, *second.uses))
         return events.RacedPair(
             calls=(first.name or first.label, second.name or second.label),
             sharing=sharing,
             exposure=exposure,
             shared=self._shared_types(site, first, second) if has_types else (),
+            operands=tuple(sorted({self.catalog.type_name(site.kind_of(one)) for one in given})),
             changes_container=changes_container,
             script=script,
             no_reproducer=why_none,

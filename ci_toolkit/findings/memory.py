@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ class Circumstances(NamedTuple):
 class Types:
     """The project's native types. An iterator or a hidden view counts as what it was made from."""
 
-    def __init__(self, calls: Sequence[NativeCalls] = (), pairs: Iterable[RacedPair] = ()) -> None:
+    def __init__(self, calls: Sequence[NativeCalls] = (), pairs: Sequence[RacedPair] = ()) -> None:
         made = {name for one in calls for name in (*one.reached, *one.concurrent)}
         every = made.union(*(one.not_concurrent for one in calls))
         wholes = {name.rpartition(".")[0]: "" for name in sorted(every)}
@@ -52,9 +52,9 @@ class Types:
         # A tree may call its node's special methods, so only exploring's word counts for those.
         met = {name for name in made if not (every_shared and name.endswith("__"))}
         self._met = {part for name in met for part in name.split(".")[-2:]}
+        self._met |= {_short(name) for pair in pairs for name in (*pair.shared, *pair.operands)}
         for shared in sorted(every_shared, key=lambda one: (len(one), one)):
             wholes |= dict.fromkeys(shared, shared[-1]) if shared else {}
-            self._met.update(map(_short, shared))
         self._names = {name: whole or name for name, whole in wholes.items()}
         # An object knows its type by the module that defines it, which need not be the public one.
         short = Counter(map(_short, wholes))

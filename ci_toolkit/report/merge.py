@@ -174,7 +174,7 @@ def _without_copies(runs: Sequence[Run]) -> list[Run]:
 
 
 def _types(runs: Sequence[Run]) -> Types:
-    pairs = (log.pair for run in runs for log in run.logs.values() if log.pair)
+    pairs = [log.pair for run in runs for log in run.logs.values() if log.pair]
     return Types([run.calls for run in runs], pairs)
 
 

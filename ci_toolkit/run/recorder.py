@@ -210,7 +210,7 @@ class Recorder:
 
     def _announce_report(self, report: Report, seen: Circumstances, test: str | None) -> None:
         calls = events.NativeCalls(reached=tuple(self.calls_named))
-        face = face_of(report, seen, Types([calls], filter(None, [seen.pair])))
+        face = face_of(report, seen, Types([calls], [seen.pair] if seen.pair else []))
         names = readable_names([*functions(report), *(f.function for f in report.frames)])
         places = " and ".join(dict.fromkeys(names[one] for one in functions(report)))
         memory = f" on {memory_words([face])}," if face else ""
