@@ -1,6 +1,6 @@
 """Takes the locks out of real packages, one at a time, and sees whether exploring notices.
 
-    python benchmarks/removed_locks.py [--keep FOLDER] [--python PYTHON] [--every N] [NAME...]
+    python benchmarks/removed_locks.py [--keep FOLDER] [--python PYTHON] [--most N] [NAME...]
 
 Each package is built once, with every lock behind a switch. A removal is found if exploring gives a
 finding that the whole package does not, with a frame between that lock and the file's next. A run
@@ -104,7 +104,7 @@ def explore(
     command = [python, "-m", "ci_toolkit", "test", "--explore", "--install-deps", "--out", out]
     with out.with_suffix(".txt").open("w") as log:
         return subprocess.Popen(
-            [*command, "--env", "REMOVED_LOCK", "--", *arguments],
+            [*command, "--", *arguments],
             cwd=project,
             env={**os.environ, "REMOVED_LOCK": lock},
             stdout=log,
@@ -127,7 +127,9 @@ def rows(name: str, work: Path, options: argparse.Namespace) -> Iterator[str]:
     known = set(map(finding_id, explored_reports(runs / "whole")))
     sites = sites_of(options.python, project)
     yield f"| {name} {version} | {len(sites)} locks | {len(known)} findings with all | |"
-    for number, (file, line) in list(enumerate(sites))[:: options.every]:
+    count = min(options.most or len(sites), len(sites))
+    for number in (turn * len(sites) // count for turn in range(count)):
+        file, line = sites[number]
         following = (at for other, at in sites[number + 1 :] if other == file)
         reach = range(line, min(next(following, line + _LONGEST_REACH), line + _LONGEST_REACH))
         out, began, is_found = runs / f"{Path(file).stem}-{line}", time.monotonic(), False
@@ -149,7 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder to work in, which is kept")
     parser.add_argument("--python", default=sys.executable, help="one that has another release")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth lock")
+    parser.add_argument("--most", type=int, metavar="N", help="take N of each, evenly spaced")
     parser.add_argument("packages", nargs="*", default=list(PACKAGES))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,8 +3,9 @@ about: Free-threaded CPython with ThreadSanitizer.
 
 # The first is the default. A project that it does not fit gets the next that does.
 version:
-  "3.13": 3.13.5
+  "3.13": 3.13.15
   "3.14": 3.14.7
+  "3.15": 3.15.2
 
 source:
   url: https://www.python.org/ftp/python/${{ version }}/Python-${{ version }}.tar.xz
@@ -12,8 +13,11 @@ source:
   sha256:
     3.13.5: 93e583f243454e6e9e4588ca2c2662206ad961659863277afcdb96801647d640
     3.13.15: 1e66a7945a48390ee4c2a4268a0e4185884059a13c4aab6d148aa208deea4a76
+    3.13.18: abb0102e6d4ae027509bcb82327d9dd85515b44a3ba8ad538cfc5e9847029f68
     3.14.4: d923c51303e38e249136fc1bdf3568d56ecb03214efdef48516176d3d7faaef8
     3.14.7: 3b48dac8fb59f62eaa67ac83c1eb12bda1b7a08406dd286e252c11a66be27f81
+    3.14.10: de414a57119abef52784d8993e341d53aed635fc2b05c2607d9f98a2c5b72032
+    3.15.2: 8b5536d280142ecf6cdfe15d12a21ba1c65e300bbf7b28a8d0cdb849575797de
 
 system:
   apt:
@@ -87,7 +91,7 @@ options:
       relaxed:
         patches:
           - patches/refcounts.patch
-          - patches/refcounts-${{ series }}.patch
+          - patches/incref-in-*.patch
         note: >-
           CPython is patched so that its reference counts do not order threads and hide races
           (cpython.refcounts=relaxed).

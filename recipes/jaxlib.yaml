@@ -30,6 +30,8 @@ build:
       mkdir -p dist
       cp "$WHEEL_INDEX"/numpy/*.whl dist/
     # --config=tsan is no substitute for these flags: it cannot be combined with --clang_path.
+    # Bazel leaves no server, and keeps its files in this build's folder, where pruning finds them.
+    # It passes our compiler by, so its sources get their usual names here.
     # build.py hands Bazel's options to a shell unquoted, so none may hold a space.
     - |
       "$PYTHON" build/build.py build --wheels=jaxlib \
@@ -37,6 +39,8 @@ build:
         --clang_path="$CLANG" \
         --bazel_path="$(command -v bazel)" \
         --output_path="$WHEELS" \
+        --bazel_startup_options=--batch \
+        --bazel_startup_options=--output_user_root="${PWD%/*}/bazel" \
         --bazel_options=--repo_env=HERMETIC_PYTHON_URL="$PYTHON_TARBALL_URL" \
         --bazel_options=--repo_env=HERMETIC_PYTHON_SHA256="$PYTHON_TARBALL_SHA256" \
         --bazel_options=--repo_env=HERMETIC_PYTHON_PREFIX="$PYTHON_TARBALL_PREFIX" \
@@ -45,6 +49,7 @@ build:
         --bazel_options=--copt=-fsanitize="$SANITIZER" \
         --bazel_options=--linkopt=-fsanitize="$SANITIZER" \
         --bazel_options=--copt=-g \
+        --bazel_options=--copt=-fdebug-prefix-map=/proc/self/cwd=/ci-toolkit/src/jaxlib \
         --bazel_options=--strip=never \
         --bazel_options=--jobs="$JOBS"
 

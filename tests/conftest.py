@@ -17,6 +17,8 @@ import pytest
 from ci_toolkit import shipped
 from ci_toolkit.cache.store import Store
 from ci_toolkit.cache.trees import link_tree
+from ci_toolkit.sources.conda import CondaForge
+from ci_toolkit.sources.lock import Pins
 from ci_toolkit.spec.model import BUILDING
 
 PROJECTS = Path(__file__).parent / "projects"
@@ -137,6 +139,17 @@ def seeded_toolkit(shared_cache, tmp_path):
 def cold_toolkit(tmp_path):
     """With an empty cache, for commands that build nothing and for tests of the cache itself."""
     return Toolkit(tmp_path / "cache", tmp_path)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "cache") as opened:
+        yield opened
+
+
+@pytest.fixture
+def forge(store):
+    return CondaForge(store, Pins(store, lock_file=None, refresh=False), 3)
 
 
 @pytest.fixture

@@ -28,7 +28,8 @@ jobs:
   code-scanning:
     name: Code scanning
     needs: tsan
-    if: ${{ !cancelled() && github.event_name == 'push' }}
+    # An incomplete run would close the alerts that it did not reach.
+    if: ${{ !cancelled() && github.event_name == 'push' && needs.tsan.outputs.verdict != 'incomplete' }}
     runs-on: ubuntu-latest
     permissions:
       contents: read

@@ -18,6 +18,10 @@ on:
         description: "The CPython to build, or an instrumented one that you have. By default 3.13, or 3.14 for a project that needs it. Quote it: \"3.14\"."
         type: string
         default: ""
+      toolchain:
+        description: "The machine's clang, or ours, which is fetched into the cache. By default the machine's, if it is complete."
+        type: string
+        default: "auto"
       source:
         description: "Take a recipe or a requirement from a PATH, a VERSION, a URL or git+URL@REF. One NAME=SOURCE per line."
         type: string
@@ -178,6 +182,7 @@ jobs:
       id: ${{ steps.plan.outputs.id }}
       artifacts: ${{ steps.plan.outputs.artifacts }}
       shards: ${{ steps.plan.outputs.shards }}
+      base-key: ${{ steps.plan.outputs.base-key }}
       cache-key: ${{ steps.plan.outputs.cache-key }}
     steps:
       - name: Check out the toolkit
@@ -200,6 +205,14 @@ jobs:
         run: '"$RUNNER_TEMP/toolkit/bin/ci-toolkit" workflow plan'
         env:
           CI_TOOLKIT_CACHE_TOKEN: ${{ secrets.cache-read-token || secrets.cache-token }} # zizmor: ignore[secrets-outside-env]
+      # Apart from the target's builds, which each commit saves anew.
+      - name: Restore what the target stands on
+        id: base
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ci-toolkit-base
+          key: ${{ steps.plan.outputs.base-key }}
+          restore-keys: ${{ steps.plan.outputs.base-prefix }}
       - name: Restore builds
         id: cache
         uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
@@ -221,6 +234,12 @@ jobs:
           CI_TOOLKIT_CACHE_TOKEN: ${{ secrets.cache-token || secrets.cache-read-token }} # zizmor: ignore[secrets-outside-env]
           CI_TOOLKIT_READS_ONLY: ${{ secrets.cache-token == '' }} # zizmor: ignore[secrets-outside-env]
           CI_TOOLKIT_CACHE_KEY: ${{ steps.plan.outputs.cache-key }}
+      - name: Save what the target stands on
+        if: steps.base.outputs.cache-hit != 'true'
+        uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ci-toolkit-base
+          key: ${{ steps.plan.outputs.base-key }}
       - name: Save builds
         if: always() && steps.build.outputs.save-as && steps.cache.outputs.cache-hit != 'true'
         uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
@@ -267,6 +286,11 @@ jobs:
         with:
           name: ${{ needs.build.outputs.artifacts }}-plan
           path: ${{ runner.temp }}/plan
+      - name: Restore what the target stands on
+        uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ci-toolkit-base
+          key: ${{ needs.build.outputs.base-key }}
       - name: Restore builds
         uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:

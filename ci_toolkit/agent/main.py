@@ -108,15 +108,16 @@ class Agent:
 
 
 def _check(imports: list[str]) -> None:
+    tells_order = native.can_tell_order()
     if not (gil := gil_is_on()):  # the two threads would wait for each other
         plant_race()
-    host.send({"event": "checked", "gil": gil})
+    host.send({"event": "checked", "gil": gil, "tells_order": tells_order})
     for name in imports:
         try:
             importlib.import_module(name)
         except Exception as error:
             print(f"{name}: {error!r}")  # whether it can be imported is for the tests to find
-    host.send({"event": "checked", "gil": gil_is_on()})
+    host.send({"event": "checked", "gil": gil_is_on(), "tells_order": tells_order})
     os._exit(0)
 
 

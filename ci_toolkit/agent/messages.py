@@ -136,6 +136,7 @@ class Reaped(TypedDict):
 class Checked(TypedDict):
     event: Literal["checked"]  # after planting the race, and again after the imports
     gil: bool
+    tells_order: bool  # whether the runtime's clocks could be read
 
 
 class Collecting(TypedDict):

@@ -30,12 +30,12 @@ class Exported:
     wheels: tuple[Path, ...]
 
 
-def _write_tarball(interpreter: Installation, libraries: Iterable[Entry], tarball: Path) -> None:
+def _write_tarball(interpreter: Installation, trees: Iterable[Path], tarball: Path) -> None:
     with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
         copy = Installation(Path(scratch, TARBALL_PREFIX), interpreter.series)
         link_tree(interpreter.prefix, copy.prefix)
-        for library in libraries:  # the wheels find them through the interpreter's RPATH
-            link_tree(library.tree, copy.prefix)
+        for tree in trees:  # of libraries, which are found through the interpreter's RPATH
+            link_tree(tree, copy.prefix)
         copy.noop_python.unlink(missing_ok=True)  # it detects nothing, and could be mistaken
         # Bazel's rules look for the headers under the name that a build with the GIL has.
         copy.include.with_name(f"python{copy.series}").symlink_to(copy.include.name)
@@ -73,9 +73,13 @@ def _write_index(wheels: Iterable[Path], index: Path) -> tuple[Path, ...]:
     return tuple(copies)
 
 
-def write(folder: Path, interpreter: Installation, entries: Sequence[Entry]) -> Exported:
+def write(
+    folder: Path, interpreter: Installation, entries: Sequence[Entry], toolchains: Path | None
+) -> Exported:
+    """`toolchains` is the tree of libraries that came with the compiler."""
     tarball = folder / TARBALL
-    _write_tarball(interpreter, (entry for entry in entries if not entry.wheels.is_dir()), tarball)
+    trees = [toolchains, *(entry.tree for entry in entries if not entry.wheels.is_dir())]
+    _write_tarball(interpreter, filter(None, trees), tarball)
     sha256 = file_digest(tarball)
     (folder / f"{TARBALL}.sha256").write_text(f"{sha256}  {TARBALL}\n")
     wheels = [wheel for entry in entries for wheel in sorted(entry.wheels.glob("*.whl"))]

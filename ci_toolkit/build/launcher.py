@@ -7,28 +7,34 @@ from pathlib import Path
 
 from ci_toolkit import process
 from ci_toolkit.build.toolchain import Toolchain
+from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.errors import MachineError
 from ci_toolkit.recipe.templates import SANITIZER
+from ci_toolkit.shipped import NATIVE
 
 # Where addresses are randomised too widely, the runtime still starts now and then.
 _TRIALS = 5
+_ADDRESS_LAYOUT = NATIVE / "interpreter" / "address_layout.c"
+_PRELOADING = ("/bin/sh", "-c", 'export LD_PRELOAD="${LD_PRELOAD:+$LD_PRELOAD }$0"; exec "$@"')
 
 
 def _probe(store: Store, toolchain: Toolchain) -> Path:
     def compile_it(folder: Path) -> None:
         (folder / "probe.c").write_text("int main(void) { return 0; }\n")
-        linker = ("-fuse-ld=lld", f"--ld-path={toolchain.linker}")
-        flags = [f"-fsanitize={SANITIZER}", *linker]
-        done = process.capture([toolchain.cc, *flags, "probe.c", "-o", "probe"], cwd=folder)
-        if done.returncode:
+        cc = (toolchain.cc, "-fuse-ld=lld", f"--ld-path={toolchain.linker}")
+        probe = (f"-fsanitize={SANITIZER}", "probe.c", "-o", "probe")
+        library = ("-shared", "-fPIC", _ADDRESS_LAYOUT, "-o", "address_layout.so")
+        runs = (process.capture([*cc, *arguments], cwd=folder) for arguments in (probe, library))
+        if done := next((one for one in runs if one.returncode), None):
             raise MachineError(
                 f"{toolchain.cc} cannot build a program with ThreadSanitizer.",
                 detail=done.stderr.strip(),
                 hint="Check the disk's free space, and run `ci-toolkit doctor`.",
             )
 
-    entry, _ = store.obtain(Wanted("probe", "tool", toolchain.key_inputs()), compile_it)
+    inputs = {**toolchain.key_inputs(), "library": file_digest(_ADDRESS_LAYOUT)}
+    entry, _ = store.obtain(Wanted("probe", "tool", inputs), compile_it)
     return entry.path / "probe"
 
 
@@ -52,8 +58,9 @@ def find_launcher(store: Store, toolchain: Toolchain) -> tuple[str, ...]:
     complaint = _complaint([probe])
     if complaint is None:
         return ()
-    if setarch := shutil.which("setarch"):
-        launcher = (setarch, platform.machine(), "--addr-no-randomize")
+    setarch = shutil.which("setarch")
+    launchers = [(setarch, platform.machine(), "--addr-no-randomize")] if setarch else []
+    for launcher in (*launchers, (*_PRELOADING, str(probe.with_name("address_layout.so")))):
         if _complaint([*launcher, probe]) is None:
             return launcher
     raise MachineError(

@@ -59,7 +59,7 @@ def install(
     forge: CondaForge, label: str, packages: Sequence[CondaPackage], installation: Installation
 ) -> None:
     with _fetching():
-        forge.install(label, packages, installation.prefix, PLACEHOLDER_PREFIX)
+        forge.install(label, packages, installation.prefix, PLACEHOLDER_PREFIX, step=label)
     for folder in [found for pattern in _UNUSED for found in installation.prefix.glob(pattern)]:
         remove_tree(folder)
     # Programs such as openssl would hide the machine's own from the tests.

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from ci_toolkit.build.given_python import ExternalPython
+from ci_toolkit.build.managed_toolchain import SUPPLIED
 from ci_toolkit.cache.store import Wanted
+from ci_toolkit.recipe.catalog import is_shipped
 from ci_toolkit.recipe.project.metadata import Metadata
 from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.recipe.templates import series_of
@@ -45,6 +47,11 @@ class Step:
     def options(self) -> dict[str, str]:
         """The value of each of the recipe's, if that is what builds it."""
         return {name: one.default for name, one in self.recipe.options.items() if self.source}
+
+    @property
+    def uses_system(self) -> bool:
+        """If not, our own toolchain hides the machine's libraries, to build alike everywhere."""
+        return not (is_shipped(self.recipe) and SUPPLIED.issuperset(self.recipe.system.apt))
 
     @property
     def series(self) -> str:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ci_toolkit import process
-from ci_toolkit.build.toolchain import CLANG_VERSIONS, Toolchain, candidates
+from ci_toolkit.build.toolchain import CLANG_VERSIONS, Toolchain, candidates, header_folders
+from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.errors import MachineError
 from ci_toolkit.progress import Progress
 
@@ -22,11 +23,27 @@ _REQUIRED = {
     "ar": "binutils",
 }
 _OPTIONAL = {"ccache": "ccache"}
+# Without dpkg, CPython's libraries are known by a header of each. It builds without any of them.
+_HEADERS = {
+    "libbz2-dev": "bzlib.h",
+    "libffi-dev": "ffi.h",
+    "libgdbm-dev": "gdbm.h",
+    "liblzma-dev": "lzma/version.h",
+    "libncurses-dev": "curses.h",
+    "libreadline-dev": "readline/readline.h",
+    "libsqlite3-dev": "sqlite3.h",
+    "libssl-dev": "openssl/opensslv.h",
+    "libzstd-dev": "zstd.h",
+    "uuid-dev": "uuid/uuid.h",
+    "zlib1g-dev": "zlib.h",
+}
 
 
 def install_command(packages: Iterable[str]) -> str:
-    apt = "apt-get" if os.geteuid() == 0 else "sudo apt-get"
-    return f"{apt} update && {apt} install --yes --no-install-recommends {shlex.join(packages)}"
+    sudo = "" if os.geteuid() == 0 else "sudo "
+    # Behind sudo, which drops the variable.
+    install = "env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends"
+    return f"{sudo}apt-get update && {sudo}{install} {shlex.join(packages)}"
 
 
 def how_to_install(packages: Iterable[str]) -> str:
@@ -47,6 +64,8 @@ class Machine:
 
     def as_error(self) -> MachineError:
         hint = "Install these with your package manager, or add `--container debian:13`."
+        if headers := [_HEADERS[name] for name in self.lacks if name in _HEADERS]:
+            hint += f" Those are Debian's names: they supply {', '.join(headers)}."
         if self.command:
             hint = how_to_install(self.packages)
         return MachineError(f"This machine lacks {', '.join(self.lacks)}.", hint=hint)
@@ -108,10 +127,23 @@ def offered(choices: Iterable[Sequence[str]]) -> list[str]:
     return [name for names in absent for name in [one for one in names if one in known][:1]]
 
 
+def library_versions(packages: Iterable[str]) -> dict[str, str]:
+    """Of those that are there. Without dpkg a header's digest stands for it, where one is known."""
+    names = sorted(set(packages))
+    if (versions := installed_versions(names)) is not None:
+        return versions
+    headers = (
+        (name, folder / _HEADERS[name])
+        for name in names
+        if name in _HEADERS
+        for folder in reversed(header_folders())
+    )
+    return {name: file_digest(header) for name, header in headers if header.is_file()}
+
+
 def _absent(packages: Iterable[str]) -> tuple[str, ...]:
-    wanted = sorted(set(packages))
-    present = installed_versions(wanted)
-    return () if present is None else tuple(name for name in wanted if name not in present)
+    can_tell = {name for name in packages if name in _HEADERS or shutil.which("dpkg-query")}
+    return tuple(sorted(can_tell - library_versions(can_tell).keys()))
 
 
 def diagnose(packages: Iterable[str], *, compiles: bool = True) -> Machine:
@@ -137,19 +169,23 @@ def diagnose(packages: Iterable[str], *, compiles: bool = True) -> Machine:
     return Machine(toolchain, (*lacks, *programs, *absent), tuple(optional), tuple(supply))
 
 
-def inspect(
-    packages: Sequence[str], progress: Progress, *, install_missing: bool, compiles: bool = True
+def inspect(packages: Sequence[str], progress: Progress, *, install_missing: bool) -> Machine:
+    """Which of these packages are missing in the end. It asks for no compiler."""
+    diagnosis = diagnose(packages, compiles=False)
+    return supply(diagnosis, packages, progress, compiles=False) if install_missing else diagnosis
+
+
+def supply(
+    diagnosis: Machine, packages: Sequence[str], progress: Progress, *, compiles: bool = True
 ) -> Machine:
-    """What is missing in the end. `install_missing` is the only way that the system is changed."""
-    diagnosis = diagnose(packages, compiles=compiles)
-    if not (install_missing and diagnosis.command):
+    """The only way that the system is changed. Gives what is missing afterwards."""
+    if not diagnosis.command:
         return diagnosis
 
     def run(command: str) -> None:
         progress.note(f"Running: {command}")
-        variables = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
         # On the terminal itself, where sudo can ask for a password.
-        if process.start(["sh", "-c", command], env=variables, stdout=2).wait():
+        if process.start(["sh", "-c", command], stdout=2).wait():
             raise MachineError(f"This failed: {command}", hint="Its own message is above.")
 
     # Which clang to ask for is known only once apt has its lists.

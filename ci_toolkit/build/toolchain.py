@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ci_toolkit import process
@@ -29,6 +29,17 @@ def libc_version() -> str:
     return os.confstr("CS_GNU_LIBC_VERSION") or "unknown"
 
 
+def header_folders() -> list[Path]:
+    """The machine's own, in the order in which its compilers search them."""
+    names = ("local/include", f"include/{platform.machine()}-linux-gnu", "include")
+    return [Path("/usr", name) for name in names]
+
+
+def _library_folders() -> list[Path]:
+    names = ("local/lib64", "local/lib", f"lib/{platform.machine()}-linux-gnu", "lib64", "lib")
+    return [Path("/usr", name) for name in names]
+
+
 @dataclass(frozen=True)
 class Toolchain:
     cc: Path
@@ -39,6 +50,43 @@ class Toolchain:
     ccache: Path | None
     version: str
     digest: str  # of the driver and the runtime, which tells two builds of one version apart
+    home: Path | None = None  # the cache entry of our own; None for the machine's
+    libc: str = field(default_factory=libc_version)  # that it compiles against
+
+    @property
+    def libraries(self) -> Path | None:
+        """What our own adds to an installation, for its code to run."""
+        return self.home and self.home / "tree"
+
+    def program(self, name: str) -> str:
+        """How to call one such as `nm` or `patch`."""
+        own = self.home and self.home / "bin" / name
+        return str(own) if own and own.exists() else name
+
+    def search_path(self) -> list[str]:
+        return [*([str(self.home / "bin")] if self.home else []), *os.get_exec_path()]
+
+    def system_flags(self) -> list[str]:
+        """With these, our own finds the machine's libraries, after those that it has itself."""
+        if not self.home:
+            return []
+        flags = [f"-idirafter{folder}" for folder in header_folders()]
+        flags += [f"-Wl,-L{folder}" for folder in _library_folders()]
+        return [*flags, "-Wl,--allow-shlib-undefined"]  # they may need a newer C library
+
+    def variables(self, *, with_system: bool) -> dict[str, str]:
+        """What a build needs beside the compiler's flags."""
+        if not self.home:
+            return {}
+        folders = [*self.home.glob("conda/*/sysroot/usr/lib")]
+        folders += [*_library_folders(), Path("/usr/share")] if with_system else []
+        return {
+            "LD_LIBRARY_PATH": str(self.home / "tree/lib"),
+            "PKG_CONFIG_LIBDIR": os.pathsep.join(str(one / "pkgconfig") for one in folders),
+            # Named in front, the machine's folders would mix its C library with the sysroot's.
+            "PKG_CONFIG_SYSTEM_INCLUDE_PATH": os.pathsep.join(map(str, header_folders())),
+            "PKG_CONFIG_SYSTEM_LIBRARY_PATH": os.pathsep.join(map(str, _library_folders())),
+        }
 
     @property
     def description(self) -> str:
@@ -59,7 +107,7 @@ class Toolchain:
             "compiler": self.version,
             "compiler files": self.digest,
             "architecture": platform.machine(),
-            "libc": libc_version(),
+            "libc": self.libc,
         }
 
 
@@ -77,14 +125,12 @@ def _first(paths: Iterable[Path | str | None]) -> Path | None:
     return next((Path(path) for path in paths if path and os.path.isfile(path)), None)
 
 
-def _runtime(tools: Path) -> Path | None:
+def _runtime(cc: Path) -> Path | None:
+    """That of this very clang. Another version's may lie beside it."""
+    resources = Path(process.capture([cc, "-print-resource-dir"], timeout=60).stdout.strip())
     machine = platform.machine()
     layouts = (f"linux/libclang_rt.tsan-{machine}.a", f"{machine}-*/libclang_rt.tsan.a")
-    return _first(
-        path
-        for layout in layouts
-        for path in sorted(tools.parent.glob(f"lib*/clang/*/lib/{layout}"))
-    )
+    return _first(path for layout in layouts for path in sorted(resources.glob(f"lib/{layout}")))
 
 
 def _examine(cc: Path) -> Candidate | None:
@@ -105,7 +151,7 @@ def _examine(cc: Path) -> Candidate | None:
     twin = cc.with_name(cc.name.replace("clang", "clang++", 1))
     parts = {
         "clang++": twin if twin != cc and twin.is_file() else tool("clang++"),
-        "the ThreadSanitizer runtime": _first(map(_runtime, homes)),
+        "the ThreadSanitizer runtime": _runtime(cc),
         "lld": tool("ld.lld"),
         "llvm-symbolizer": tool("llvm-symbolizer"),
     }

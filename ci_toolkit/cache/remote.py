@@ -7,6 +7,7 @@ after its archive, so readers never see half an entry.
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
@@ -50,8 +51,17 @@ def _token() -> str:
 
 class Remote:
     def __init__(
-        self, address: str, *, push: bool, scratch: Path, progress: Progress, attempts: int = 3
+        self,
+        address: str,
+        *,
+        push: bool,
+        scratch: Path,
+        progress: Progress,
+        attempts: int = 3,
+        digests: Mapping[str, str] | None = None,
     ) -> None:
+        """With `digests` the server is a stranger: only those files are read, and with no token."""
+        self._digests = digests
         self._label = without_credentials(address).partition("?")[0]
         try:
             self._folder = local_path(address)
@@ -67,7 +77,7 @@ class Remote:
             attempts,
             TIMEOUT_SECONDS,
             SLOWEST_BYTES_PER_SECOND,
-            _token(),
+            _token() if digests is None else "",
             on_retry=lambda reason: progress.note(f"remote cache: {reason}; trying again"),
         )
         self._doubts_refusals = True  # until a file has been read, or the doubt has been told
@@ -93,11 +103,14 @@ class Remote:
 
     def read(self, name: str) -> bytes | None:
         """A small file, if the cache has it."""
-        if not self._reachable:
+        digest = None if self._digests is None else self._digests.get(f"{_PREFIX}-{name}", "")
+        if not self._reachable or digest == "":
             return None
         with in_transit(self._scratch) as file:
             try:
                 self._transfer.get(self._address(name), file, _MAX_SMALL_FILE)
+                if digest and file_digest(file) != digest:
+                    raise TransferError(f"its {name} was altered")
             except TransferError as error:
                 if error.status == HTTPStatus.FORBIDDEN:
                     self._count_as_miss()

@@ -121,7 +121,7 @@ class Store:
         changes = (describe_changes(record.inputs, wanted.inputs) for record in records)
         return min(changes, key=len, default=["not built before"]) or ["the entry is damaged"]
 
-    def _path(self, wanted: Wanted) -> Path:
+    def path_of(self, wanted: Wanted) -> Path:
         return self.entries / f"{wanted.name}-{wanted.key}"
 
     def _damage(self, entry: Entry, clock: str = "st_ctime_ns") -> str | None:
@@ -145,7 +145,7 @@ class Store:
         key = wanted.key
         if key not in self._in_use:
             self._hold_shared(f"use-{key}")
-            entry = read_entry(self._path(wanted))
+            entry = read_entry(self.path_of(wanted))
             if entry is None or entry.key != key or self._damage(entry):
                 return None
             self._in_use[key] = entry
@@ -170,7 +170,7 @@ class Store:
     def _make(
         self, wanted: Wanted, fill: Callable[[Path], object], remote: Remote | None
     ) -> tuple[Entry, Status]:
-        key, path = wanted.key, self._path(wanted)
+        key, path = wanted.key, self.path_of(wanted)
         if path.exists():
             damaged = read_entry(path)
             fault = (damaged and self._damage(damaged)) or "its record cannot be read"

@@ -19,12 +19,17 @@ def doctor(spec: Spec) -> int:
       ci-toolkit doctor
       ci-toolkit doctor numpy --install-deps
     """
-    from ci_toolkit.build import system
+    from ci_toolkit.build.equipping import equip
     from ci_toolkit.build.launcher import find_launcher
     from ci_toolkit.cache.store import Store
     from ci_toolkit.pipeline.building import system_packages
+    from ci_toolkit.sources.conda import CondaForge
+    from ci_toolkit.sources.lock import Pins
 
-    found = system.inspect(system_packages(spec), progress, install_missing=spec.install_deps)
+    packages = system_packages(spec)
+    with Store(spec.cache_dir, progress) as store:
+        pins = Pins(store, lock_file=None, refresh=False)
+        found = equip(spec, packages, store, CondaForge(store, pins, spec.infrastructure_attempts))
     facts = {
         "cores": str(usable_cores()),
         "memory": f"{usable_memory() / 1e9:.1f} GB",

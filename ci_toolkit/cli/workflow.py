@@ -10,6 +10,7 @@ from ci_toolkit.cli.report import show_report
 from ci_toolkit.cli.test import test as test_command
 from ci_toolkit.errors import ExitCode
 from ci_toolkit.pipeline.workflow import steps
+from ci_toolkit.pipeline.workflow.caching import put_base_in
 from ci_toolkit.pipeline.workflow.job import Job
 
 
@@ -36,6 +37,7 @@ def test(shard: int) -> int:
     """Runs one shard. It fails where running it again could change the result."""
     job = Job.current()
     os.environ.pop("GITHUB_STEP_SUMMARY", None)  # the report job writes the one summary
+    put_base_in(job.cache, job.base)
     status = test_command.perform(job.shard_spec(job.enter_project(), shard))
     if steps.is_incomplete_only_alone(job, status):
         warn("This shard is incomplete on its own. The report job judges all of them together.")

@@ -79,6 +79,8 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
         # The recipes come last, so that nothing can replace a file of theirs.
         layers = [*shared_layers(), *(built[step.key] for step in recipes)]
         installation = Installation(folder / "tree", interpreter.series)
+        if context.is_sanitized and context.toolchain.libraries:
+            link_tree(context.toolchain.libraries, installation.prefix)
         for entry in (built[python.key], *layers):
             link_tree(entry.tree, installation.prefix)
         files: NativeFiles = []
@@ -92,7 +94,11 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
         for step in recipes:
             own = (path for path, one in inventory.modules.items() if one.owner == step.name)
             libraries = [installation.prefix / path for path in own]
-            inventory.exempt[step.name] = exempt_functions(built[step.key].sources, libraries)
+            if libraries:
+                sources = built[step.key].sources
+                inventory.exempt[step.name] = exempt_functions(
+                    sources, libraries, context.toolchain
+                )
         # Only the user's own: the shipped libraries declare themselves safe, and are slow to load.
         local = {step.name for step in recipes if step.source and step.source.folder}
         modules = inventory.modules.values()

@@ -162,6 +162,7 @@ def describe(
         problems=tuple(checks.problems),
         left_out=plan.left_out,
         tools=_tools(context, plan, installation),
+        spare_tools=(toolchain.home / "bin",) if toolchain and toolchain.home else (),
         archer=archer,
         without_tests=plan.without_tests,
     )

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ci_toolkit import process
+from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.cache.trees import walk
 
 # Also as a part of a macro's name, such as CPython's _Py_NO_SANITIZE_THREAD.
@@ -28,10 +29,13 @@ _DECORATION = re.compile(r"<[^<>]*>|\[abi:\w+\]|\(anonymous namespace\)::")
 _ACCESS = re.compile(r"__tsan_\w*(?:read|write|vptr|mem)")
 
 
-def exempt_functions(sources: Path, libraries: Sequence[Path]) -> tuple[str, ...]:
+def exempt_functions(
+    sources: Path, libraries: Sequence[Path], toolchain: Toolchain
+) -> tuple[str, ...]:
     if not (libraries and sources.is_dir() and (names := _marked_names(sources))):
         return ()
-    return tuple(sorted({one for library in libraries for one in _unwatched(library, names)}))
+    found = (one for library in libraries for one in _unwatched(library, names, toolchain))
+    return tuple(sorted(set(found)))
 
 
 def _marked_names(sources: Path) -> set[str]:
@@ -65,14 +69,15 @@ def _marked_declarations(code: str, mark: re.Pattern[str]) -> Iterator[str]:
             yield from re.findall(r"(?:^|(?<=[;{}]))([^;{}]*)\{", region)
 
 
-def _unwatched(library: Path, names: set[str]) -> Iterator[str]:
-    symbols = process.capture(["nm", "--defined-only", "--print-size", "--demangle", library])
+def _unwatched(library: Path, names: set[str], toolchain: Toolchain) -> Iterator[str]:
+    nm, objdump = map(toolchain.program, ("nm", "objdump"))
+    symbols = process.capture([nm, "--defined-only", "--print-size", "--demangle", library])
     for address, size, symbol in _SYMBOL.findall(symbols.stdout):
         name = _bare_name(symbol)
         if name.rpartition("::")[2] in names:
             start = int(address, 16)
             span = (f"--start-address={start}", f"--stop-address={start + int(size, 16)}")
-            code = process.capture(["objdump", "--disassemble", *span, library])
+            code = process.capture([objdump, "--disassemble", *span, library])
             if not _ACCESS.search(code.stdout):
                 yield name
 

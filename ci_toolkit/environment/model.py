@@ -12,6 +12,7 @@ NATIVE_MODULE = "_ci_toolkit_native"
 # In site-packages. Without `.so`, it is not listed among the native modules that tests may load.
 PRELOADED_LIBRARY = "_ci_toolkit.preload"
 PLUGIN_BYTECODE = "share/ci-toolkit/bytecode"  # in the prefix
+_CERTIFICATES = "ssl/cacert.pem"
 _TERMINFO_FOLDERS = "/etc/terminfo:/lib/terminfo:/usr/share/terminfo"
 
 
@@ -47,6 +48,7 @@ class Environment:
     problems: tuple[str, ...]  # any of these makes a run incomplete
     left_out: tuple[str, ...]  # test files that the detected selection passes over
     tools: tuple[Path, ...] = ()  # folders with compilers and build tools for the tests
+    spare_tools: tuple[Path, ...] = ()  # with `make` and the like, in case the machine has none
     archer: Path | None = None  # where instrumented code uses OpenMP
     without_tests: str = ""  # what to say if none is collected, where the project shows none
 
@@ -59,15 +61,16 @@ class Environment:
         """`base` with this interpreter first on PATH, its GIL off, and no other Python's paths."""
         foreign = ("PYTHONHOME", "PYTHONPATH", "VIRTUAL_ENV", "PYTHONPYCACHEPREFIX")
         variables = {name: value for name, value in base.items() if name not in foreign}
-        folders = (*self.tools, self.prefix / "bin", base.get("PATH", "/usr/bin:/bin"))
+        machines = base.get("PATH", "/usr/bin:/bin")
+        folders = (*self.tools, self.prefix / "bin", machines, *self.spare_tools)
         variables["PATH"] = ":".join(map(str, folders))
         variables["PYTHON_GIL"] = "0"
         variables["PYTHONNOUSERSITE"] = "1"
         # Neither the cache entry nor the user's checkout may be written to.
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
-        if not self.is_sanitized:
-            # Its libraries would look for these where they were never installed.
-            variables.setdefault("SSL_CERT_FILE", str(self.prefix / "ssl/cacert.pem"))
+        if (self.prefix / _CERTIFICATES).exists():
+            # conda-forge's libraries would look for these where they were never installed.
+            variables.setdefault("SSL_CERT_FILE", str(self.prefix / _CERTIFICATES))
             variables.setdefault("TERMINFO_DIRS", _TERMINFO_FOLDERS)
         if self.archer:
             variables["OMP_TOOL_LIBRARIES"] = str(self.archer)

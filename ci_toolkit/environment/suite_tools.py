@@ -34,12 +34,19 @@ def _instrumenting_flags(compiler: str, entry: Path) -> str:
 
 
 def compilers(context: BuildContext) -> Path:
-    """A folder with each of the machine's compilers, made to instrument."""
+    """A folder with each compiler that is at hand, made to instrument."""
     toolchain = context.toolchain
     triple = f"{os.uname().machine}-linux-gnu"
     names = (*_GNU_NAMES, *(f"{triple}-{name}" for name in _GNU_NAMES), *_OTHER_NAMES)
     found = {name: shutil.which(name) for name in (*names, *compiler_names(toolchain))}
     real = {name: os.path.abspath(path) for name, path in found.items() if path}
+    if toolchain.home:  # for the tests that ask for no compiler in particular
+        ours = dict.fromkeys(("cc", "clang"), toolchain.cc)
+        ours |= dict.fromkeys(("c++", "clang++"), toolchain.cxx)
+        real = {name: str(path) for name, path in ours.items()} | real
+        real |= dict(
+            zip(compiler_names(toolchain), map(str, (toolchain.cc, toolchain.cxx)), strict=True)
+        )
     inputs = {name: f"{path} {os.path.realpath(path)}" for name, path in real.items()}
     inputs |= {file.name: file_digest(file) for file in (_BODY, Path(__file__))}
     wanted = context.wanted("suite-compilers", "tool", (), inputs)
@@ -53,9 +60,12 @@ def compilers(context: BuildContext) -> Path:
         ):
             log.run([toolchain.cc, *arguments], env=variables, cwd=entry, doing="compiling")
         for name, path in real.items():
+            flags = _instrumenting_flags(path, entry)
+            if toolchain.home and Path(path).is_relative_to(toolchain.home):
+                flags += f" {shlex.join(toolchain.system_flags())}"
             header = [
                 f"compiler={shlex.quote(path)} folder=${{0%/*}}",
-                f'instrumenting() {{ exec "$@" {_instrumenting_flags(path, entry)}; }}',
+                f'instrumenting() {{ exec "$@" {flags}; }}',
             ]
             write_program(entry / "bin" / name, "\n".join([*header, _BODY.read_text()]))
 

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ci_toolkit.run.lines.coverage import Coverage
 from ci_toolkit.run.lines.tables import RANK_MASK, Flag, Table, ranks_of
 from ci_toolkit.run.model import Case
+
+T = TypeVar("T")
 
 OUT_OF_TIME = "the time ran out"
 _SLOW_SECONDS, _SLOW_FACTOR = 0.5, 10  # a slow test exceeds both; the factor is on the median
@@ -86,8 +88,8 @@ def spread(cases: Sequence[Case]) -> list[Case]:
     groups: dict[str, dict[str, list[Case]]] = {}
     for case in sorted(cases, key=lambda case: case.id):
         groups.setdefault(case.file, {}).setdefault(case.id.partition("[")[0], []).append(case)
-    return _in_rounds(_in_rounds(functions.values()) for functions in groups.values())
+    return in_rounds(in_rounds(functions.values()) for functions in groups.values())
 
 
-def _in_rounds(lists: Iterable[list[Case]]) -> list[Case]:
-    return [case for row in zip_longest(*lists) for case in row if case]
+def in_rounds(lists: Iterable[list[T]]) -> list[T]:
+    return [one for row in zip_longest(*lists) for one in row if one]

@@ -140,19 +140,21 @@ class Interleaver:
         *,
         in_python: bool,
         stops: int = 1,
+        only_itself: bool = False,
     ) -> list[Race | Misbehaved]:
         """Of a call that is one step for its caller, and so not of `list(thing)` or the like."""
         if not site.key or site.is_nested:
             return []
         candidates = self._candidates(site, local, in_python=in_python)
         del candidates[_MOST_CANDIDATES if site.is_first else _FEW_CANDIDATES :]
+        partners = [one for one in candidates if one == site.call or not only_itself]
         copies = [f"{_COPY}{name} = copy.deepcopy({name})" for name in site.call.uses]
         with_copies = replace(site, setup=(*site.setup, *copies), modules=(*site.modules, "copy"))
         clashing: list[tuple[Site, Call, Called]] = []
         for own, calls in (
             (None if in_python else _primed(site), [site.call] * (site.call in candidates)),
-            (site, [one for one in candidates if not _is_on_copies(one)]),
-            (with_copies, list(filter(_is_on_copies, candidates))),
+            (site, [one for one in partners if not _is_on_copies(one)]),
+            (with_copies, list(filter(_is_on_copies, partners))),
         ):
             if own and calls:
                 mode = "footprints" if in_python else "native-footprints"

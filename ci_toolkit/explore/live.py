@@ -92,7 +92,10 @@ class Live:
             )
 
     async def visit(self, station: Station, studied: Studied, *, task: str) -> None:
-        """`task` is to `race`, or to interleave `native` or `python` code, perhaps `-twice`."""
+        """`task` is to `race`, or to interleave `native` or `python` code.
+
+        With `-itself` a call gets no other partner, and with `-twice` both calls are stopped.
+        """
         sites = [one for one in studied.sites if not task.startswith("native") or one.points > 1]
         found: list[Race | Misbehaved] = []
         local: list[tuple[str, Call]] = []
@@ -115,7 +118,12 @@ class Live:
                 self.ledger.python_calls += task == "python"
                 found.extend(
                     await self.interleaver.explore(
-                        site, run, local, in_python=in_python, stops=stops
+                        site,
+                        run,
+                        local,
+                        in_python=in_python,
+                        stops=stops,
+                        only_itself=task.endswith("-itself"),
                     )
                 )
             if str(known.origin.spot) in studied.unwritten:

@@ -11,7 +11,7 @@ from functools import partial
 from ci_toolkit import events
 from ci_toolkit.agent.explore_messages import ExploreTask, Surveyed
 from ci_toolkit.explore.budget import Budget
-from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, slow_ones, spread
+from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, in_rounds, slow_ones, spread
 from ci_toolkit.explore.guess_rounds import GuessRounds
 from ci_toolkit.explore.guessing import Guesser
 from ci_toolkit.explore.interleaving import Interleaver
@@ -115,9 +115,10 @@ class Exploring:
             sorted(self._guesser.sites, key=lambda one: (one.call.is_private, one.call, one.setup))
         )
         await each(self._unvisited(), self._visit, 0.55)
-        await each(self._untwinned, self._live.twin, 0.7)
-        await each(guessed, self._race_guess, 0.76)
-        await each(self._unstopped, self._stop, 0.86)
+        await each(self._untwinned, self._live.twin, 0.65)
+        await each(self._locking_calls(), partial(self._live.visit, task="native-itself"), 0.78)
+        await each(guessed, self._race_guess, 0.82)
+        await each(self._unstopped, self._stop, 0.87)
         await each(self._later, self._visit, 0.93)
         await python.run(0.96 if self._has_native else 1)
         await self._race_the_rest(unstudied)
@@ -184,6 +185,17 @@ class Exploring:
             self._first.append(parts[0])
             self._later.append(parts[1])
         return self._first
+
+    def _locking_calls(self) -> deque[Studied]:
+        """One call each, those with the most points first, but every operation in its turn."""
+        calls = [(site, one) for one in self._studied for site in one.sites if site.call.takes_lock]
+        calls.sort(key=lambda pair: (-pair[0].points, pair[1].case.id))
+        by_operation: dict[str, list[Studied]] = {}
+        for site, studied in calls:
+            if site.key and site.points > 1:
+                member = site.key.rpartition(".")[2]  # related types share their code
+                by_operation.setdefault(member, []).append(replace(studied, sites=[site]))
+        return deque(in_rounds(by_operation.values()))
 
     async def _visit(self, station: Station, studied: Studied) -> None:
         await self._live.visit(station, studied, task="race")

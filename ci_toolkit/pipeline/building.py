@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from ci_toolkit.build import system
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.graph import GraphRun, StepResult, look_up
+from ci_toolkit.build.equipping import equip
 from ci_toolkit.build.launcher import find_launcher
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.outcome import read_outcome
@@ -21,8 +22,10 @@ from ci_toolkit.build.planning.series import SeriesPlanner
 from ci_toolkit.build.recovery.failures import Failure
 from ci_toolkit.build.recovery.remedies import PlainRecovery, Recovery
 from ci_toolkit.build.steps import Plan, Step
+from ci_toolkit.build.toolchain import Toolchain
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import digest_of
+from ci_toolkit.cache.public import public_cache
 from ci_toolkit.cache.remote import Remote
 from ci_toolkit.cache.store import Store
 from ci_toolkit.conventions import INTERPRETER
@@ -37,9 +40,10 @@ from ci_toolkit.recipe.catalog import Catalog, choose_suite, load_target
 from ci_toolkit.recipe.implied import is_project
 from ci_toolkit.recipe.project.metadata import read_core_metadata
 from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.sources.conda import CondaForge
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.resolving import SourceResolver
-from ci_toolkit.spec.model import Spec
+from ci_toolkit.spec.model import Spec, ToolchainChoice
 from ci_toolkit.textfile import write_atomically
 
 # A build stops at its first obstacle, so one may follow another.
@@ -50,8 +54,10 @@ class BuildResult(Record):
     steps: tuple[StepResult, ...]
     key: str  # of all that was planned, for CI caches
     lock: str
+    target: str = ""  # the first one's name
     python: str = ""  # the first target's
     python_reason: str = ""
+    toolchain: ToolchainChoice = "auto"  # which one it was, unless none was needed
     problems: tuple[str, ...] = ()
 
     def require_instrumented(self) -> None:
@@ -68,6 +74,7 @@ class Built:
     plans: tuple[Plan, ...]
     environments: tuple[Environment, ...]  # empty after a dry run
     entries: dict[str, Entry]
+    toolchain: Toolchain | None
 
 
 def _apt_packages(targets: Sequence[Recipe], spec: Spec, *, compiles: bool = True) -> list[str]:
@@ -124,9 +131,11 @@ def _learn_dependencies(
 @contextlib.contextmanager
 def _store(spec: Spec, progress: Progress) -> Iterator[Store]:
     with Store(spec.cache_dir, progress) as store:
-        if spec.remote_cache:
+        public = None if spec.remote_cache else public_cache()
+        if address := public.address if public else spec.remote_cache:
             store.remote = Remote(
-                spec.remote_cache,
+                address,
+                digests=public.digests if public else None,
                 push=spec.push and not spec.dry_run,
                 scratch=store.partial,
                 progress=progress,
@@ -175,22 +184,27 @@ def _until_it_builds(planners: list[SeriesPlanner], resolvers: Resolvers) -> Bui
             steps=tuple(run.results.get(at) or look_up(store, one) for at, one in steps.items()),
             key=key,
             lock=resolvers.pins.lock().text(),
+            target=plans[0].target.name,
             python=plans[0].interpreter.version,
             python_reason=plans[0].choice.reason,
+            toolchain=("managed" if toolchain.home else "system") if toolchain else "auto",
             problems=tuple(dict.fromkeys(text for env in environments for text in env.problems)),
         )
-        return Built(result, tuple(plans), environments, run.entries)
+        return Built(result, tuple(plans), environments, run.entries, toolchain)
     raise BuildError(f"The build has not settled after {MOST_ROUNDS} rounds.")
 
 
 def _build(recipes: list[Recipe], spec: Spec, store: Store, pins: Pins, *, compiles: bool) -> Built:
     packages = _apt_packages(recipes, spec, compiles=compiles)
-    machine = system.inspect(
-        packages, store.progress, install_missing=spec.install_deps, compiles=compiles
-    )
+    attempts = spec.infrastructure_attempts
+    if compiles:
+        machine = equip(spec, packages, store, CondaForge(store, pins, attempts))
+    else:
+        machine = system.inspect(packages, store.progress, install_missing=spec.install_deps)
     if machine.lacks:
         raise machine.as_error()
-    sources = SourceResolver(store, pins, attempts=spec.infrastructure_attempts)
+    patch = machine.toolchain.program("patch") if machine.toolchain else "patch"
+    sources = SourceResolver(store, pins, attempts=attempts, patch_program=patch)
     resolvers = Resolvers(store, pins, sources, machine.toolchain, spec)
     planners = [SeriesPlanner(recipe, spec.suite, resolvers) for recipe in recipes]
     try:

@@ -21,6 +21,7 @@ def build_and_export(spec: Spec, progress: Progress) -> tuple[BuildResult, expor
             out,
             Installation(done.entries[python.key].tree, python.series),
             [done.entries[step.key] for step in recipes if not step.prebuilt],
+            done.toolchain.libraries if done.toolchain else None,
         )
         progress.finish("export", "written")
     return done.result, exported

@@ -9,7 +9,7 @@ from ci_toolkit.pipeline.building import build, system_packages
 from ci_toolkit.pipeline.explaining import step_and_targets
 from ci_toolkit.pipeline.repro.restoring import restore_all
 from ci_toolkit.progress import Progress
-from ci_toolkit.spec.model import Spec
+from ci_toolkit.spec.model import Spec, ToolchainChoice
 
 
 def image_packages(spec: Spec) -> list[str]:
@@ -27,14 +27,16 @@ def run_in_container(spec: Spec, progress: Progress) -> int:
     return run_attached(ContainerHost(spec, image_packages(spec), progress), spec)
 
 
-def ensure_built(spec: Spec, progress: Progress) -> None:
-    """Carries out a `build-tsan`, here or in its container, and raises if that fails."""
+def ensure_built(spec: Spec, progress: Progress) -> ToolchainChoice:
+    """Carries out a `build-tsan`, here or in its container. Gives its toolchain, or raises."""
     if not spec.container:
-        build(spec, progress).require_instrumented()
-        return
+        result = build(spec, progress)
+        result.require_instrumented()
+        return result.toolchain
     status = run_in_container(spec, progress)
     if status == ExitCode.INTERRUPTED:
         raise KeyboardInterrupt
     if status != ExitCode.CLEAN:
         kind = InputError if status == ExitCode.USAGE else BuildError
         raise kind("The build in the container failed, for the reason above.")
+    return spec.toolchain

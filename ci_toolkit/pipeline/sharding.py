@@ -1,6 +1,7 @@
 """`test --shards N`: builds once, runs each shard somewhere, and reports on them together."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from ci_toolkit.cache.store import tag_as_generated
@@ -38,7 +39,8 @@ def run_shards(spec: Spec, progress: Progress) -> Reported:
     results, problems = ShardResults(), list[Problem | str]()
     try:
         build = spec.as_build().replace(lock_file=shards.spec.lock_file, as_json=False)
-        ensure_built(build, progress)
+        # A cluster's nodes need not have what this machine has, and must not choose anew.
+        shards = replace(shards, spec=shards.spec.replace(toolchain=ensure_built(build, progress)))
     except (BuildError, SourceError) as error:
         cause = f"{error.message} {error.hint}".strip()
         problems += ["The build failed, so no shard was started."]

@@ -1,9 +1,8 @@
 """Applies the chosen values of a recipe's options to its build."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 
+from ci_toolkit.recipe.patches import Patch
 from ci_toolkit.recipe.schema import Recipe, Wheel
 from ci_toolkit.recipe.templates import expand
 
@@ -29,13 +28,6 @@ def configured(recipe: Recipe, choices: Mapping[str, str]) -> Recipe:
     )
 
 
-@dataclass(frozen=True)
-class Patch:
-    path: Path
-    where: str  # the line that names it
-    hint: str = ""  # names the option that does without it
-
-
 def chosen_patches(recipe: Recipe, version: str) -> list[Patch]:
     patches = []
     for name, option in recipe.options.items():
@@ -44,5 +36,5 @@ def chosen_patches(recipe: Recipe, version: str) -> list[Patch]:
         where = recipe.where("options", name, "values", value)
         hint = next((f"To build without it, add {other}." for other in others), "")
         files = expand(values[value], version).patches
-        patches += [Patch(recipe.folder / file, where, hint) for file in files]
+        patches += [Patch(recipe.folder, file, where, hint) for file in files]
     return patches

@@ -4,9 +4,11 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from ci_toolkit import process
 from ci_toolkit.errors import SourceError
+from ci_toolkit.recipe.project.metadata import optional_text
 from ci_toolkit.redaction import redact
 
 _TIMEOUT_SECONDS = 600
@@ -32,10 +34,20 @@ def list_addresses() -> list[str]:
     return [line.split()[0].strip("'") for line in listing.stdout.splitlines() if line.strip()]
 
 
+def _mirrors(root: str) -> list[str]:
+    """`mirror+file:` names a list of mirrors, as on GitHub's runners. Only apt could fetch it."""
+    if not root.startswith("mirror+file:"):
+        return [root]
+    text = optional_text(Path(unquote(urlsplit(root).path)))
+    lines = (line.split() for line in text.splitlines() if not line.startswith("#"))
+    return [words[0].rstrip("/") for words in lines if words]
+
+
 def pool_addresses(pool_path: str, archive: str = "") -> Iterator[str]:
     """On each mirror of that archive. Lazy, so that apt is not asked for a file that is at hand."""
     roots = dict.fromkeys(address.partition("/dists/")[0] for address in list_addresses())
-    yield from (f"{root}/{pool_path}" for root in roots if root.endswith(archive))
+    mirrors = dict.fromkeys(mirror for root in roots for mirror in _mirrors(root))
+    yield from (f"{mirror}/{pool_path}" for mirror in mirrors if mirror.endswith(archive))
 
 
 class PrivateApt:

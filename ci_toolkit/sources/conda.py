@@ -72,15 +72,15 @@ class CondaForge:
         return self._pins.pin("conda", ", ".join(specs), question, CONDA_PACKAGES, solve, series)
 
     def install(
-        self, label: str, packages: Sequence[CondaPackage], folder: Path, prefix: str
+        self, label: str, packages: Sequence[CondaPackage], folder: Path, prefix: str, *, step: str
     ) -> None:
         """`prefix` is what their files will name as their place. No script of theirs is run."""
         with in_transit(self._store.partial) as scratch:
             listing = fresh_folder(scratch) / "packages.json"
             listing.write_bytes(CONDA_PACKAGES.dump_json(tuple(packages)))
-            self._ask(label, "install", scratch, listing, folder, prefix)
+            self._ask(label, "install", scratch, listing, folder, prefix, step=step)
 
-    def _ask(self, label: str, *arguments: str | Path) -> None:
+    def _ask(self, label: str, *arguments: str | Path, step: str = "") -> None:
         variables = {**os.environ, **conda_settings.network_settings()}
         variables["CI_TOOLKIT_CONDA_CHANNEL"] = conda_settings.channel()
         variables["CI_TOOLKIT_CONDA_ATTEMPTS"] = str(self._attempts)
@@ -88,13 +88,13 @@ class CondaForge:
 
         def hear(line: str) -> None:
             if _PROGRESS.fullmatch(line):
-                self._store.progress.line(label, line)
+                self._store.progress.line(step, line)
             else:
                 complaints.append(_TOKEN_IN_ADDRESS.sub("/", redact(line)))
 
         if process.stream([sys.executable, "-P", _CLIENT, *arguments], hear, env=variables):
             raise SourceError(
-                f"{label} could not be fetched from conda-forge.",
+                f"Could not fetch {label} from conda-forge.",
                 detail="\n".join(complaints).strip(),
                 hint="Check the network, and the mirror that conda or pixi is set up to use.",
             )

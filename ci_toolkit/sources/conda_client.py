@@ -51,7 +51,7 @@ class _Forge:
 
     async def solve(self, answer: str, *specs: str) -> None:
         gateway = rattler.Gateway.from_config(self._config, self._scratch, self._client)
-        machine = rattler.VirtualPackage.detect()
+        machine = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env())
         solving = rattler.solve([self._channel], specs, gateway, virtual_packages=machine)
         try:
             records = await asyncio.wait_for(solving, _SOLVING_SECONDS)

@@ -13,14 +13,13 @@ from typing import Annotated
 
 from pydantic import StringConstraints, TypeAdapter
 
-from ci_toolkit import process
 from ci_toolkit.cache.keys import FILE_INPUT, KeyInputs, digest_of, file_digest
 from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.cache.transfer import in_transit, local_path
-from ci_toolkit.errors import InputError, SourceError
+from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import own_folder
-from ci_toolkit.recipe.choices import Patch
 from ci_toolkit.recipe.known_packages import known_packages
+from ci_toolkit.recipe.patches import Patch
 from ci_toolkit.recipe.project.metadata import Metadata, read_metadata
 from ci_toolkit.recipe.schema import Commit, Recipe, Sha256, Source
 from ci_toolkit.recipe.templates import expand
@@ -38,7 +37,6 @@ _SHA256: TypeAdapter[str] = TypeAdapter(Sha256)
 _SDIST: TypeAdapter[tuple[str, str]] = TypeAdapter(
     tuple[Annotated[str, StringConstraints(pattern=r"^[\w.!+]+$")], Sha256]
 )
-_PATCH = ("patch", "--strip=1", "--forward", "--batch", "--no-backup-if-mismatch", "--input")
 _METADATA = TypeAdapter(Metadata)
 _TEST_MODULES = ("test_*.py", "*_test.py", "conftest.py")
 _NEVER_BUILT = ("/ci-toolkit.y*ml", "/*suppressions*.txt", "/*.supp")
@@ -58,27 +56,6 @@ class ResolvedSource:
     @property
     def digest(self) -> str:
         return digest_of(dict(self.inputs))
-
-    def with_patches(self, patches: Sequence[Patch]) -> "ResolvedSource":
-        inputs = dict(self.inputs)
-        for number, patch in enumerate(patches, start=self.patches + 1):
-            if not patch.path.is_file():
-                raise InputError(f"{patch.where}: there is no patch {patch.path}.", hint=patch.hint)
-            inputs[f"patch {number}"] = file_digest(patch.path)
-
-        def write(target: Path) -> None:
-            self.write(target)
-            for patch in patches:
-                done = process.capture([*_PATCH, patch.path], cwd=target)
-                if done.returncode:
-                    raise SourceError(
-                        f"The patch {patch.path} does not apply.",
-                        detail=(done.stdout + done.stderr).strip(),
-                        hint=patch.hint or "Make it anew against this version of the source.",
-                    )
-
-        count = self.patches + len(patches)
-        return dataclasses.replace(self, inputs=inputs, write=write, patches=count)
 
 
 def is_version(text: str) -> bool:
@@ -100,8 +77,11 @@ def _exactly(path: Path, folder: Path) -> list[str]:
 
 
 class SourceResolver:
-    def __init__(self, store: Store, pins: Pins, *, attempts: int) -> None:
+    def __init__(
+        self, store: Store, pins: Pins, *, attempts: int, patch_program: str = "patch"
+    ) -> None:
         self._store = store
+        self._patch_program = patch_program
         self._pins = pins
         self._downloader = Downloader(store, attempts)
 
@@ -109,10 +89,23 @@ class SourceResolver:
         """`override` is a PATH, a URL or git+URL@REF; a VERSION has become `version` by now."""
         source = expand(recipe.source, version)
         patches = [
-            Patch(recipe.folder / name, recipe.where("source", "patches", number))
+            Patch(recipe.folder, name, recipe.where("source", "patches", number))
             for number, name in enumerate(source.patches)
         ]
-        return self._unpatched(recipe, source, version, override).with_patches(patches)
+        return self.patched(self._unpatched(recipe, source, version, override), patches)
+
+    def patched(self, source: ResolvedSource, patches: Sequence[Patch]) -> ResolvedSource:
+        inputs = dict(source.inputs)
+        for number, patch in enumerate(patches, start=source.patches + 1):
+            inputs[f"patch {number}"] = patch.digest()
+
+        def write(target: Path) -> None:
+            source.write(target)
+            for patch in patches:
+                patch.apply(target, self._patch_program)
+
+        count = source.patches + len(patches)
+        return dataclasses.replace(source, inputs=inputs, write=write, patches=count)
 
     def _unpatched(
         self, recipe: Recipe, source: Source, version: str, override: str | None

@@ -24,6 +24,7 @@ BUILDING = ("build-tsan", "test", "repro", "run", "shell", "export", "cache why"
 _WITH_CACHE = (*BUILDING, "doctor", "cache list", "cache verify", "cache prune")
 _of_building = partial(option, commands=BUILDING)
 Isolation = Annotated[Literal["auto", "fresh", "each"], values.AnyCase]
+ToolchainChoice = Annotated[Literal["auto", "system", "managed"], values.AnyCase]
 FailOn = Annotated[Literal["all", "findings"], values.AnyCase]
 ExecutorName = Annotated[Literal["local", "docker", "slurm"], values.AnyCase]
 
@@ -57,6 +58,15 @@ class Request(Record):
         path="interpreter",
         input=Input('Quote it: "3.14".'),
         more="other-tools.md#your-own-interpreter",
+    )
+    toolchain: ToolchainChoice = option(
+        "auto",
+        "The machine's clang, or ours, which is fetched into the cache. By default the "
+        "machine's, if it is complete.",
+        "",
+        (*BUILDING, "doctor"),
+        shards_agree="never mind",
+        more="toolchain.md",
     )
     sources: values.Pairs = _of_building(
         {},

@@ -3,7 +3,6 @@ import functools
 import pytest
 
 from ci_toolkit.build.planning.series import SeriesPlanner
-from ci_toolkit.cache.store import Store
 from ci_toolkit.recipe import catalog
 from ci_toolkit.shipped import RECIPES
 from ci_toolkit.sources import own_output
@@ -11,12 +10,6 @@ from tests.build.plans import resolvers_for
 
 load_recipe = catalog.load_recipe
 load_shipped = functools.cache(load_recipe)
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(tmp_path / "cache") as opened:
-        yield opened
 
 
 @pytest.fixture

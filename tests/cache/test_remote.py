@@ -2,6 +2,7 @@ import base64
 import email.utils
 import random
 import re
+import shutil
 import socket
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from ci_toolkit.cache import remote, transfer
+from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.cache.transfer import Transfer, TransferError
 from ci_toolkit.progress import Progress
@@ -35,11 +37,11 @@ def fill(folder):
     (folder / "file").write_bytes(random.Random(0).randbytes(200_000))
 
 
-def obtain(root, address, push=False):
+def obtain(root, address, push=False, **more):
     warnings = Warnings()
     with Store(root, warnings) as store:
         store.remote = remote.Remote(
-            str(address), push=push, scratch=store.partial, progress=warnings, attempts=2
+            str(address), push=push, scratch=store.partial, progress=warnings, attempts=2, **more
         )
         entry, status = store.obtain(WANTED, fill)
         assert entry.damage(thorough=True) is None
@@ -57,6 +59,23 @@ def shared(request, tmp_path, monkeypatch):
     else:
         with servers.nginx(files.parent) as address:
             yield address, files
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("altered", ["", "*.json", "*.tar.zst", "unlisted"])
+def test_only_what_has_a_known_digest_is_taken_from_a_stranger(tmp_path, altered):
+    files, other = tmp_path / "server/files", tmp_path / "other"
+    files.mkdir(parents=True), other.mkdir()
+    obtain(tmp_path / "first", files, push=True)
+    digests = {} if altered == "unlisted" else {f.name: file_digest(f) for f in files.iterdir()}
+    obtain(tmp_path / "second", other, push=True)  # a whole entry, with another time in it
+    for file in files.glob(altered) if "*" in altered else ():
+        file.write_bytes(next(other.glob(altered)).read_bytes())
+    shutil.copytree(other, files, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.json"))
+    with servers.nginx(files.parent, rules="") as address:
+        status, warnings = obtain(tmp_path / "user", address, digests=digests)
+    assert status == ("built" if altered else "downloaded")
+    assert bool(warnings) == ("*" in altered)
 
 
 def test_it_is_read_only_without_push(tmp_path, shared):

@@ -24,6 +24,8 @@ _SPECIAL_NAMES = {
     "true_divide": "truediv", "floor_divide": "floordiv", "remainder": "mod", "multiply": "mul",
     "matrix_multiply": "matmul", "subtract": "sub", "power": "pow",
 }  # fmt: skip
+# From 3.15 on, an iterator on the stack has an index above it.
+_INDEX = dis.stack_effect(dis.opmap["GET_ITER"], 0)
 # How many objects each takes from the stack, its source, and the special method that it calls.
 _FIXED = {
     "BINARY_SUBSCR": (2, "{0}[{1}]", "__getitem__"),
@@ -33,8 +35,8 @@ _FIXED = {
     "DELETE_SUBSCR": (2, "del {0}[{1}]", "__delitem__"),
     "CONTAINS_OP": (2, "{1} in {0}", "__contains__"),
     "GET_ITER": (1, "iter({0})", "__iter__"),
-    "FOR_ITER": (1, "next({0})", "__next__"),
-    "SEND": (2, "{0}.send({1})", "send"),
+    "FOR_ITER": (1 + _INDEX, "next({0})", "__next__"),
+    "SEND": (2 + _INDEX, "{0}.send({1})", "send"),
     "UNARY_NEGATIVE": (1, "-{0}", "__neg__"),
     "UNARY_INVERT": (1, "~{0}", "__invert__"),
     "TO_BOOL": (1, "bool({0})", "__bool__"),
@@ -140,6 +142,8 @@ class Layout:
         operands = self.top(frame, offset, count)
         if name in _VALUE_FIRST:
             operands.append(operands.pop(0))
+        elif name in ("FOR_ITER", "SEND"):
+            del operands[1 : 1 + _INDEX]
         return Action(template, operands, member)
 
     def _varying(self, name: str, argument: int) -> tuple[int, str, str]:

@@ -63,6 +63,10 @@ class BuildContext:
         return self.resolvers.is_sanitized
 
     @property
+    def search_path(self) -> list[str]:
+        return self.toolchain.search_path() if self.is_sanitized else os.get_exec_path()
+
+    @property
     def package_finder(self) -> PackageFinder:
         return PackageFinder(self.store, self.toolchain.major if self.is_sanitized else "")
 
@@ -94,14 +98,19 @@ class BuildContext:
         return entry.path / "watch_files"
 
     def compiler_variables(
-        self, work: Path, *, cflags: Sequence[str] = (), renamed: Mapping[Path, str]
+        self,
+        work: Path,
+        *,
+        cflags: Sequence[str] = (),
+        renamed: Mapping[Path, str],
+        with_system: bool = True,
     ) -> dict[str, str]:
         """Built from nothing, so that the caller's CFLAGS and the like cannot reach a build."""
         toolchain, programs = self.resolvers.toolchain, work / "bin"
         variables = network_variables()
         variables |= {name: os.environ[name] for name in _LOCATIONS if name in os.environ}
         variables |= {
-            "PATH": os.pathsep.join([str(programs), *os.get_exec_path()]),
+            "PATH": os.pathsep.join([str(programs), *self.search_path]),
             "LANG": "C.UTF-8",
             "PYTHONNOUSERSITE": "1",
             "PYTHONUNBUFFERED": "1",
@@ -111,10 +120,12 @@ class BuildContext:
         if toolchain is None:
             shims.write_refusing_compilers(programs)
             return variables | {"CC": "cc", "CXX": "c++"}
+        cflags = [*cflags, *(toolchain.system_flags() if with_system else [])]
         shims.write_compilers(programs, toolchain, cflags=cflags, renamed=renamed)
         cc, cxx = shims.compiler_names(toolchain)
         return variables | {
             **shims.PAST_THE_SHIM,
+            **toolchain.variables(with_system=with_system),
             "CC": cc,
             "CXX": cxx,
             "TSAN_OPTIONS": QUIET_SANITIZER,

@@ -36,7 +36,8 @@ def noop_python(context: BuildContext, python: Step, interpreter: Installation) 
         if not interpreter.noop_python.exists():
             return
         toolchain = context.toolchain
-        names = sorted(set(_INTERFACE.findall(process.capture(["nm", toolchain.runtime]).stdout)))
+        symbols = process.capture([toolchain.program("nm"), toolchain.runtime]).stdout
+        names = sorted(set(_INTERFACE.findall(symbols)))
         stubs = (f"__attribute__((weak)) long {name}(void) {{ return 0; }}\n" for name in names)
         (entry / "interface.c").write_text("".join(stubs))
         (archive,) = interpreter.stdlib.glob("config-*/libpython*.a")

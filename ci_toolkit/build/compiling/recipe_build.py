@@ -141,7 +141,9 @@ class RecipeBuild(ABC):
             found["CMAKE_PREFIX_PATH"] = str(prefix)
             renamed = {prefix / "include": f"{SOURCE_ROOT}/libraries/include", **renamed}
         renamed = {**renamed, self._source: f"{SOURCE_ROOT}/{step.name}"}
-        variables = self._context.compiler_variables(self._work, cflags=cflags, renamed=renamed)
-        programs = [str(self._work / "bin"), str(prefix / "bin"), *os.get_exec_path()]
+        variables = self._context.compiler_variables(
+            self._work, cflags=cflags, renamed=renamed, with_system=step.uses_system
+        )
+        programs = [str(self._work / "bin"), str(prefix / "bin"), *self._context.search_path]
         variables |= {"PATH": os.pathsep.join(programs), **found, **own, **self._attempt.variables}
         return variables | recipe_variables(step) | self._trace.variables()

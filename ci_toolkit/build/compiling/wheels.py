@@ -210,7 +210,11 @@ class WheelBuild(RecipeBuild):
         if self._step.recipe.build.exported_python:
             self._log.phase("exporting the interpreter")
             needed = [self._built[step.key] for step in self._step.needs[1:] if not step.prebuilt]
-            exported = export.write(fresh_folder(self._work / "export"), self._interpreter, needed)
+            folder, libraries = (
+                fresh_folder(self._work / "export"),
+                self._context.toolchain.libraries,
+            )
+            exported = export.write(folder, self._interpreter, needed, libraries)
             variables |= {
                 "PYTHON_TARBALL_URL": exported.tarball.as_uri(),
                 "PYTHON_TARBALL_SHA256": exported.sha256,

@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from os import environ
 
+from ci_toolkit.build.managed_toolchain import SUPPLIED
 from ci_toolkit.build.steps import BUILD_LOGIC, Step
-from ci_toolkit.build.system import installed_versions
+from ci_toolkit.build.system import library_versions
 from ci_toolkit.build.toolchain import COUNTERS, NOOP_RUNTIME, READERS_HEADER, SHIM_BODY, Toolchain
 from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
 from ci_toolkit.recipe.schema import Recipe
@@ -47,11 +48,12 @@ def variable_inputs(label: str, variables: Mapping[str, str]) -> KeyInputs:
     return {f"{label} {k}": _shown_or_hashed(k, v) for k, v in variables.items()}
 
 
-def system_inputs(packages: Iterable[str]) -> KeyInputs:
-    return {f"system {k}": v for k, v in (installed_versions(packages) or {}).items()}
+def system_inputs(packages: Iterable[str], toolchain: Toolchain | None) -> KeyInputs:
+    used = set(packages) - (SUPPLIED if toolchain and toolchain.home else set())
+    return {f"system {name}": version for name, version in library_versions(used).items()}
 
 
-def recipe_inputs(recipe: Recipe, needs: Sequence[Step]) -> KeyInputs:
+def recipe_inputs(recipe: Recipe, needs: Sequence[Step], toolchain: Toolchain | None) -> KeyInputs:
     """The build fields only: suites, suppressions and hints shape nothing."""
     build = recipe.build
     libraries = [name for name in recipe.system.apt if name.startswith("lib") or "-dev" in name]
@@ -70,6 +72,6 @@ def recipe_inputs(recipe: Recipe, needs: Sequence[Step]) -> KeyInputs:
         **{name: value for name, value in fields.items() if value},
         **{f"setting {k}": shlex.join(v) for k, v in build.wheel.config_settings.items()},
         **variable_inputs("variable", build_variables(recipe)),
-        **system_inputs(libraries),
+        **system_inputs(libraries, toolchain),
         **{f"needed {step.name}": step.key for step in needs},
     }

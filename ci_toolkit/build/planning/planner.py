@@ -124,7 +124,7 @@ class Planner:
         if (recipe.name, version) not in self._sources:
             sources = self._resolvers.sources
             source = sources.resolve(recipe, version, self._place(recipe))
-            source = source.with_patches(chosen_patches(recipe, version))
+            source = sources.patched(source, chosen_patches(recipe, version))
             # A library's bindings are not built, so their packaging files do not count.
             metadata = Metadata() if recipe.build.library else sources.metadata(source)
             self._sources[recipe.name, version] = source, metadata
@@ -163,7 +163,7 @@ class Planner:
         if not version:
             raise InputError(f"--source cpython: {source.origin} has no Include/patchlevel.h.")
         # Only now, since a tree's own version decides which patches fit it.
-        source = source.with_patches(chosen_patches(recipe, version))
+        source = sources.patched(source, chosen_patches(recipe, version))
         self._sources[INTERPRETER, version] = source, Metadata()
         recipe = expand(recipe, version)
         wanted = Wanted(INTERPRETER, "recipe", self._key_inputs(recipe, version, source, ()))
@@ -172,8 +172,9 @@ class Planner:
     def _key_inputs(
         self, recipe: Recipe, version: str, source: ResolvedSource, needs: Sequence[Step]
     ) -> dict[str, str]:
-        tools = keys.toolchain_inputs(self._resolvers.toolchain)
-        return {"version": version, **source.inputs, **tools, **keys.recipe_inputs(recipe, needs)}
+        toolchain = self._resolvers.toolchain
+        inputs = {"version": version, **source.inputs, **keys.toolchain_inputs(toolchain)}
+        return {**inputs, **keys.recipe_inputs(recipe, needs, toolchain)}
 
     def _is_on_index(self, recipe: Recipe) -> bool:
         """Whether the index knows its versions and dependencies, and so may choose among them."""
@@ -315,7 +316,8 @@ class Planner:
                 k: v for k, v in release_variables(source.folder, series).items() if k not in given
             }
             inputs |= keys.variable_inputs("cibuildwheel's variable", released)
-            inputs |= keys.system_inputs(chain(*release_packages(source.folder, series)))
+            packages = chain(*release_packages(source.folder, series))
+            inputs |= keys.system_inputs(packages, self._resolvers.toolchain)
         return Step(
             recipe,
             self._role(recipe),

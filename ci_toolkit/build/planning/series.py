@@ -154,7 +154,7 @@ class SeriesPlanner:
             theirs = self._offered(series, names, opened=failure.internal_headers)
             levels = zip(self._offered(self.series, names), theirs, strict=True)
         except SourceError:
-            return True  # trying it will say why that Python cannot be had
+            return False  # the compiler's error says more than that this Python cannot be had
         return all(newer > ours for ours, newer in levels)
 
     def _offered(self, series: str, names: Sequence[str], opened: Sequence[str] = ()) -> list[int]:

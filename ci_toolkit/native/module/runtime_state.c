@@ -55,13 +55,14 @@ static void start_generation(void) {
 bool find_clock(void) {
     if (generation_offset || !__tsan_release || !__tsan_flush_memory) return generation_offset;
     start_generation();
-    for (int offset = 16; !clock_offset && offset < BYTES_SEARCHED - 512; offset += 16)
+    /* It is aligned to 16 bytes only on x86-64. */
+    for (int offset = 16; !clock_offset && offset < BYTES_SEARCHED - 512; offset += 4)
         if (follows_epoch(offset + 2 * SLOT)) clock_offset = offset;
     static uint64_t before[BYTES_SEARCHED / 8];
     for (int at = 0; at < BYTES_SEARCHED; at += 8) before[at / 8] = STATE(uint64_t, at);
     start_generation();
-    for (int at = clock_offset + 512; clock_offset && !generation_offset && at < BYTES_SEARCHED;
-         at += 8)
+    int behind_clock = _Py_SIZE_ROUND_UP(clock_offset + 512, 8);
+    for (int at = behind_clock; clock_offset && !generation_offset && at < BYTES_SEARCHED; at += 8)
         if (STATE(uint64_t, at) == before[at / 8] + 1) generation_offset = at;
     return generation_offset;
 }

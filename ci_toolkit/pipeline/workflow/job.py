@@ -26,6 +26,7 @@ class Job:
         self.inputs = inputs
         self.project = workspace / "project" / self.text("working-directory")
         self.cache = workspace / "ci-toolkit-cache"
+        self.base = workspace / "ci-toolkit-base"  # the entries that are cached apart
         self.carried_durations = workspace / "ci-toolkit-durations" / DURATIONS_FILE
         self.planned = temporary / "planned" / "result.json"
         self.lock = temporary / "plan" / LOCK_FILE

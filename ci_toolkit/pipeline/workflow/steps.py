@@ -8,6 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ci_toolkit.build.compiling.graph import StepResult
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import ExitCode
 from ci_toolkit.pipeline.building import BuildResult
@@ -15,7 +16,15 @@ from ci_toolkit.pipeline.checking import check
 from ci_toolkit.pipeline.in_container import ensure_built
 from ci_toolkit.pipeline.reporting import Reported, save
 from ci_toolkit.pipeline.workflow.artifacts import claim_report_name, unique_name
-from ci_toolkit.pipeline.workflow.caching import cache_outputs, may_push, partial_key, trim_cache
+from ci_toolkit.pipeline.workflow.caching import (
+    base_outputs,
+    cache_outputs,
+    may_push,
+    partial_key,
+    put_base_in,
+    take_base_out,
+    trim_cache,
+)
 from ci_toolkit.pipeline.workflow.job import Job, write_outputs
 from ci_toolkit.progress import Progress
 from ci_toolkit.report.document import DURATIONS_FILE, REPORT_FILE, read_document
@@ -40,9 +49,16 @@ def plan(job: Job, progress: Progress) -> None:
     interpreter = next(step.key for step in planned.steps if step.name == INTERPRETER)
     shards = json.dumps(list(range(1, (asked.shards or 1) + 1)))
     keys = cache_outputs(job.id, interpreter, planned.key)
+    keys |= base_outputs(interpreter, (step.key for step in _base_steps(planned)))
     write_outputs(
         {"id": job.id, "artifacts": unique_name("ci-toolkit", job), "shards": shards, **keys}
     )
+
+
+def _base_steps(planned: BuildResult) -> list[StepResult]:
+    return [
+        step for step in planned.steps if step.name == INTERPRETER or step.name != planned.target
+    ]
 
 
 def build(job: Job, progress: Progress) -> None:
@@ -53,10 +69,13 @@ def build(job: Job, progress: Progress) -> None:
     write_outputs({"save-as": partial_key(key, run)})
     if job.carried_durations.is_file():
         shutil.copy(job.carried_durations, job.durations)
-    started = time.time()
+    started, had_base = time.time(), put_base_in(job.cache, job.base)
     ensure_built(spec.replace(push=bool(spec.remote_cache) and may_push(os.environ)), progress)
     write_outputs({"save-as": key})
-    trim_cache(job.cache, started)
+    # Without a base, ccache has just taken in all of CPython's objects.
+    trim_cache(job.cache, started, keeps_ccache=had_base)
+    planned = BuildResult.model_validate_json(job.planned.read_bytes())
+    take_base_out(job.cache, job.base, [step.name for step in _base_steps(planned)])
 
 
 def is_incomplete_only_alone(job: Job, status: int) -> bool:

@@ -60,9 +60,8 @@ def _log(document: Document, findings: list[tuple[Bug, Finding]], left_out: int)
     ]
     driver = {"name": "ci-toolkit", "version": document.toolkit, "rules": list(rules.values())}
     invocation = {
-        # Code scanning rejects a failed run. That is right only where it has no finding to lose:
-        # taken, it would close every alert.
-        "executionSuccessful": document.verdict != "incomplete" or bool(findings),
+        # Code scanning rejects a failed run. Taken, it would close each alert that it lacks.
+        "executionSuccessful": document.verdict != "incomplete",
         "toolExecutionNotifications": notifications,
     }
     return {

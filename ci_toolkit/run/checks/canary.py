@@ -43,7 +43,8 @@ async def check_interpreter(context: Context, agents: Agents, *, import_target: 
         imports = modules[:_MOST_IMPORTS] if import_target else []
         # With no journal, so that these imports do not count as a test's.
         agents.spawn(child, {"kind": "canary", "imports": imports}, {JOURNAL_VARIABLE: ""})
-        gil = (await agents.wait_for(child, Checked))["gil"]
+        checked = await agents.wait_for(child, Checked)
+        gil = checked["gil"]
         with contextlib.suppress(WorkerLost):  # a bad import is for tests to find
             gil |= (await agents.wait_for(child, Checked))["gil"]
             await child.exits_within(context.collection_timeout)
@@ -58,6 +59,11 @@ async def check_interpreter(context: Context, agents: Agents, *, import_target: 
     recorder.check("gil", not gil, "The GIL is on, and hides races." if gil else "")
     if not gil and not is_sanitized:
         return
+    if not checked["tells_order"]:
+        recorder.note(
+            "The clocks of this sanitizer's runtime could not be read. Races are still found, but "
+            "no line counts as raced, and no call as concurrent."
+        )
     if not gil:
         recorder.check("canary", _caught(child), "" if _caught(child) else _why_missed(child))
     if gil or not _caught(child):

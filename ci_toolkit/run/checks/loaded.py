@@ -78,7 +78,9 @@ class Loaded:
             is_known = path.name == PRELOADED_LIBRARY or _RUNTIME_LIBRARY.search(str(path))
             if is_known or self._built(path):
                 continue
-            if _SYSTEM_FOLDER.match(str(path)) or path.name in environment.linked_by_others:
+            is_toolchains = path.resolve().parent == (environment.prefix / "lib").resolve()
+            is_systems = is_toolchains or _SYSTEM_FOLDER.match(str(path))
+            if is_systems or path.name in environment.linked_by_others:
                 system[path.name] = path
             else:
                 strangers.add(path.name)

@@ -5,10 +5,18 @@ from pathlib import Path
 import pytest
 import yaml
 
+from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.errors import InputError
 from ci_toolkit.pipeline.workflow import steps
 from ci_toolkit.pipeline.workflow.artifacts import claim_report_name, unique_name
-from ci_toolkit.pipeline.workflow.caching import cache_outputs, may_push, partial_key
+from ci_toolkit.pipeline.workflow.caching import (
+    cache_outputs,
+    may_push,
+    partial_key,
+    put_base_in,
+    take_base_out,
+    trim_cache,
+)
 from ci_toolkit.pipeline.workflow.inputs import INPUTS, spec_of
 from ci_toolkit.pipeline.workflow.job import Job
 from ci_toolkit.pipeline.workflow.steps import job_problems
@@ -134,6 +142,22 @@ def test_a_report_replaces_only_its_own_earlier_attempt(job, python, attempt, re
     assert names["artifact"] == ("tsan-report" if replaces else names["spare-artifact"])
     assert (names["replaces"] == "true") is replaces
     assert names["spare-artifact"].startswith("tsan-report-")
+
+
+def test_cpython_is_saved_apart_from_what_each_commit_saves(store, tmp_path):
+    base, kinds = tmp_path / "base", {"cpython": "recipe", "shop": "recipe", "env": "environment"}
+    with Store(store.root) as builder:
+        for name, kind in kinds.items():
+            builder.obtain(Wanted(name, kind, {}), lambda folder: (folder / "file").touch())
+
+    def names():
+        return [entry.record.name for entry in store.all_entries()]
+
+    trim_cache(store.root, 0, keeps_ccache=False)
+    take_base_out(store.root, base, ["cpython"])
+    assert names() == ["shop"]
+    assert put_base_in(store.root, base) and names() == ["cpython", "shop"]
+    assert not put_base_in(store.root, base)
 
 
 def test_a_failed_build_leaves_the_real_key_free_and_is_still_found():

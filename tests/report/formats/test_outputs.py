@@ -178,10 +178,12 @@ def sarif_of(folder, tests, **record):
 
 
 @pytest.mark.parametrize("has_finding", [True, False])
-def test_code_scanning_takes_an_incomplete_run_only_with_findings(tmp_path, has_finding):
-    run = sarif_of(tmp_path, {"t": log("race") * has_finding}, selected=2)
+def test_code_scanning_takes_no_incomplete_run(tmp_path, has_finding):
+    run = sarif_of(tmp_path / "part", {"t": log("race") * has_finding}, selected=2)
     assert run["properties"]["verdict"] == "incomplete"
-    assert run["invocations"][0]["executionSuccessful"] is has_finding
+    assert run["invocations"][0]["executionSuccessful"] is False
+    whole = sarif_of(tmp_path / "whole", {"t": log("race") * has_finding})
+    assert whole["invocations"][0]["executionSuccessful"] is True
 
 
 def test_an_alert_outside_the_repository_keeps_its_path_whichever_test_shows_it(tmp_path):
