@@ -32,6 +32,7 @@ CHECKING_SECONDS = 30.0  # beyond the budget, for the reproducers of the last fi
 _RESERVE_SECONDS, _RESERVE_PART = 10.0, 0.2  # of --walltime, for trials that are under way
 _OTHER_SHARDS_PART = 0.5  # of what --walltime leaves, at most
 _TWINNED_AT_ONCE = 8  # tests, so that racing begins in the first seconds
+_FEW_BLOCKS = 500  # of native code. If the tests reach fewer, Python code comes before guesses.
 _FIRST_SITES = 2  # of each operation, which get all their partners
 
 
@@ -117,6 +118,8 @@ class Exploring:
         await each(self._unvisited(), self._visit, 0.55)
         await each(self._untwinned, self._live.twin, 0.65)
         await each(self._locking_calls(), partial(self._live.visit, task="native-itself"), 0.78)
+        if sum(one.blocks for one in chosen) < _FEW_BLOCKS:
+            await python.run(0.9)
         await each(guessed, self._race_guess, 0.82)
         await each(self._unstopped, self._stop, 0.87)
         await each(self._later, self._visit, 0.93)

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from ci_toolkit.recipe.patches import Patch
 from ci_toolkit.recipe.schema import Recipe, Wheel
-from ci_toolkit.recipe.templates import expand
 
 
 def configured(recipe: Recipe, choices: Mapping[str, str]) -> Recipe:
@@ -26,15 +24,3 @@ def configured(recipe: Recipe, choices: Mapping[str, str]) -> Recipe:
     return recipe.model_copy(
         update={"build": build, "needs": needs, "system": system, "options": options}
     )
-
-
-def chosen_patches(recipe: Recipe, version: str) -> list[Patch]:
-    patches = []
-    for name, option in recipe.options.items():
-        values, value = option.values, option.default
-        others = (f"--option {recipe.name}.{name}={v}" for v in values if not values[v].patches)
-        where = recipe.where("options", name, "values", value)
-        hint = next((f"To build without it, add {other}." for other in others), "")
-        files = expand(values[value], version).patches
-        patches += [Patch(recipe.folder, file, where, hint) for file in files]
-    return patches

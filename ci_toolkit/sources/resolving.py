@@ -19,7 +19,6 @@ from ci_toolkit.cache.transfer import in_transit, local_path
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import own_folder
 from ci_toolkit.recipe.known_packages import known_packages
-from ci_toolkit.recipe.patches import Patch
 from ci_toolkit.recipe.project.metadata import Metadata, read_metadata
 from ci_toolkit.recipe.schema import Commit, Recipe, Sha256, Source
 from ci_toolkit.recipe.templates import expand
@@ -29,6 +28,7 @@ from ci_toolkit.sources.apt import pool_addresses
 from ci_toolkit.sources.download import Downloader
 from ci_toolkit.sources.index import find_sdist
 from ci_toolkit.sources.lock import Pins
+from ci_toolkit.sources.patches import Patch
 
 VERSION_PATTERN = r"^\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?$"
 

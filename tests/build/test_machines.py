@@ -1,4 +1,4 @@
-"""What differs among machines: package managers, compilers' layouts and the randomized addresses."""
+"""What differs among machines: package managers, compilers' layouts and randomized addresses."""
 
 import platform
 import shutil

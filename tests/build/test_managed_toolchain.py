@@ -48,7 +48,7 @@ def test_the_machines_library_and_ours():
 
 def test_a_test_can_compile(tmp_path):
     (tmp_path / "seven.c").write_text("int seven(void) { return 7; }")
-    subprocess.run(["cc", "-shared", "-fPIC", "seven.c", "-o", "seven.so"], cwd=tmp_path, check=True)
+    subprocess.check_call(["cc", "-shared", "-fPIC", "seven.c", "-o", "seven.so"], cwd=tmp_path)
     assert ctypes.CDLL(tmp_path / "seven.so").seven() == 7
 """,
 }

@@ -22,7 +22,6 @@ from ci_toolkit.cache.store import Store, Wanted
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.errors import InputError, SourceError
 from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_folder, python_releases
-from ci_toolkit.recipe.choices import chosen_patches
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_variables
 from ci_toolkit.recipe.project.metadata import Metadata
@@ -30,6 +29,7 @@ from ci_toolkit.recipe.schema import Build, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
 from ci_toolkit.sources.conda import CondaForge
 from ci_toolkit.sources.lock import Pins
+from ci_toolkit.sources.patches import chosen_patches
 from ci_toolkit.sources.requirements import (
     Pinned,
     RequirementResolver,

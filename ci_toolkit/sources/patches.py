@@ -6,6 +6,8 @@ from pathlib import Path
 from ci_toolkit import process
 from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.errors import InputError, SourceError
+from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.recipe.templates import expand
 
 _OPTIONS = ("--strip=1", "--forward", "--batch", "--no-backup-if-mismatch")
 
@@ -43,3 +45,15 @@ class Patch:
             detail="\n".join(complaints),
             hint=self.hint or "Make it anew against this version of the source.",
         )
+
+
+def chosen_patches(recipe: Recipe, version: str) -> list[Patch]:
+    patches = []
+    for name, option in recipe.options.items():
+        values, value = option.values, option.default
+        others = (f"--option {recipe.name}.{name}={v}" for v in values if not values[v].patches)
+        where = recipe.where("options", name, "values", value)
+        hint = next((f"To build without it, add {other}." for other in others), "")
+        files = expand(values[value], version).patches
+        patches += [Patch(recipe.folder, file, where, hint) for file in files]
+    return patches

@@ -1,7 +1,7 @@
 import pytest
 
 from ci_toolkit.errors import InputError, SourceError
-from ci_toolkit.recipe.patches import Patch
+from ci_toolkit.sources.patches import Patch
 from tests.repositories import write_files
 
 FORMS = {
