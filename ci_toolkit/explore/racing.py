@@ -91,7 +91,7 @@ class Racer:
             done = calls[: len({one["line"] for one in told})]
             result = next((one["result"] for one in told if "result" in one), None)
             self._ledger.count(site, done[1:])
-            for one in told:
+            for one in told if not answer.ruled else ():  # a report makes any call slow
                 if one.get("slow") and one["line"] > len(again):
                     self._repertoire.ban(calls[one["line"]])
             is_alone = not answer.fault or await self._fails_alone(
@@ -103,13 +103,11 @@ class Racer:
                 raced |= self._evidence.partners_in(answer, calls)
             if told and told[0].get("error") in ("PermissionError", "OSError"):
                 self._ledger.note_obstacle(site, "its call needs a file or socket outside its fork")
+            # The sanitizer tells only of the first race on an address, so those behind it go again.
+            names = {one.name for one in raced if one != site.call}
+            rest = {call for call in calls[1:] if names and call.name not in names} - {site.call}
             if "fault" in answer.outcome and 0 < len(done) < len(calls):
-                rest = set(calls) - {*done, calls[len(done)]}
-            elif names := {one.name for one in raced if one != site.call}:
-                # The sanitizer tells only of the first race on an address.
-                rest = {call for call in calls[1:] if call.name not in names} - {site.call}
-            else:
-                break
+                rest = (rest | set(calls) - set(done)) - {calls[len(done)]}
             threads = [[call for call in one if call in rest] for one in threads]
             again = []
         return races, result

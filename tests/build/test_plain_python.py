@@ -43,6 +43,7 @@ PyMODINIT_FUNC PyInit_fast(void) { return PyModuleDef_Init(&module); }
 """,
     "tests/test_shop.py": "def test_it_imports():\n    import fast",
 }
+NO_FETCHING = ("--toolchain", "system")  # so that taking the sanitizer is an error
 FRESH_WORKERS = "Workers are fresh processes"
 
 
@@ -94,7 +95,7 @@ def test_a_pure_project_runs_without_a_compiler_and_then_without_a_network(run, 
 
 
 def test_without_exploring_it_still_takes_the_sanitizer(run):
-    assert "This machine lacks clang" in problems(run(SHOP, command=("test", "--json")))
+    assert "This machine lacks clang" in problems(run(SHOP, *NO_FETCHING, command=("test", "--json")))
 
 
 def test_shards_agree_and_the_lock_holds_the_interpreter(run, tmp_path, unreachable):
@@ -177,7 +178,7 @@ def test_a_change_to_an_outside_file_builds_again(run, tmp_path):
 
 
 def test_a_build_that_calls_a_compiler_gets_the_sanitizer(run, toolkit, tmp_path):
-    refused = problems(run(SHOP | HIDDEN_EXTENSION))
+    refused = problems(run(SHOP | HIDDEN_EXTENSION, *NO_FETCHING))
     assert "lacks clang" in refused and "because shop has native code" in refused
 
     result = toolkit(*EXPLORE, cwd=tmp_path / "shop")
@@ -212,7 +213,7 @@ def test_a_requirement_takes_the_sanitizer_only_if_it_cannot_do_without(run, tmp
     files = {"setup.py": script, "part.py": "", "tools/fast.c": HIDDEN_EXTENSION["tools/fast.c"]}
     shutil.make_archive(tmp_path / "part-0.0.0", "gztar", write_files(tmp_path / "part", files))
     tests = {"tests/test_part.py": "def test_it_imports():\n    import part"}
-    result = run(tests, "--with", f"part @ {archive.as_uri()}")
+    result = run(tests, "--with", f"part @ {archive.as_uri()}", *NO_FETCHING)
     assert outcomes(result) == ({"test_it_imports": "passed"} if optional else {})
     assert ("because part has no wheel" in problems(result)) != optional
 
