@@ -15,7 +15,7 @@ on:
         type: string
         default: ""
       python:
-        description: "The CPython to build, or an instrumented one that you have. By default 3.13, or 3.14 for a project that needs it. Quote it: \"3.14\"."
+        description: "The CPython to build, or an instrumented one that you have. By default 3.13, or a newer one for a project that needs it. Quote it: \"3.14\"."
         type: string
         default: ""
       toolchain:

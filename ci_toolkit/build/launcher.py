@@ -66,6 +66,6 @@ def find_launcher(store: Store, toolchain: Toolchain) -> tuple[str, ...]:
     raise MachineError(
         "ThreadSanitizer cannot start on this machine.",
         detail=complaint,
-        hint="If it names the memory layout, run `sudo sysctl vm.mmap_rnd_bits=28` (on the host, "
-        "for a container).",
+        hint="If it names the memory layout, add --toolchain managed, or run `sudo sysctl "
+        "vm.mmap_rnd_bits=28` (on the host, for a container).",
     )

@@ -52,8 +52,8 @@ class Request(Record):
     )
     python: str | None = _of_building(
         None,
-        "The CPython to build, or an instrumented one that you have. By default 3.13, or 3.14 "
-        "for a project that needs it.",
+        "The CPython to build, or an instrumented one that you have. By default 3.13, or a "
+        "newer one for a project that needs it.",
         "VERSION|PATH",
         path="interpreter",
         input=Input('Quote it: "3.14".'),

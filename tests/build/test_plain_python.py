@@ -95,7 +95,9 @@ def test_a_pure_project_runs_without_a_compiler_and_then_without_a_network(run, 
 
 
 def test_without_exploring_it_still_takes_the_sanitizer(run):
-    assert "This machine lacks clang" in problems(run(SHOP, *NO_FETCHING, command=("test", "--json")))
+    assert "This machine lacks clang" in problems(
+        run(SHOP, *NO_FETCHING, command=("test", "--json"))
+    )
 
 
 def test_shards_agree_and_the_lock_holds_the_interpreter(run, tmp_path, unreachable):
