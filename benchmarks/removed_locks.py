@@ -94,7 +94,7 @@ def add_switches(project: Path) -> None:
 def explored_reports(out: Path) -> Iterator[Report]:
     events = out / "events.jsonl"
     for line in events.read_text().split("\n")[:-1] if events.exists() else ():
-        if '"pair":{' in line:
+        if '"pair":{' in line and '"event":"log"' in line:
             yield from parse_text((out / json.loads(line)["path"]).read_text()).reports
 
 

@@ -78,9 +78,10 @@ class Loaded:
             is_known = path.name == PRELOADED_LIBRARY or _RUNTIME_LIBRARY.search(str(path))
             if is_known or self._built(path):
                 continue
-            is_toolchains = path.resolve().parent == (environment.prefix / "lib").resolve()
-            is_systems = is_toolchains or _SYSTEM_FOLDER.match(str(path))
-            if is_systems or path.name in environment.linked_by_others:
+            if path.resolve().parent == (environment.prefix / "lib").resolve():
+                # The toolchain's, which concern only the interpreter unless the project links one.
+                system |= {path.name: path} if path.name in environment.linked_by_target else {}
+            elif _SYSTEM_FOLDER.match(str(path)) or path.name in environment.linked_by_others:
                 system[path.name] = path
             else:
                 strangers.add(path.name)
