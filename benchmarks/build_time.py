@@ -16,11 +16,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.system import diagnose
 from ci_toolkit.cache.archives import unpack
 from ci_toolkit.cache.store import Store
 from ci_toolkit.machine import usable_cores
+from ci_toolkit.sanitizer.description import QUIET_VARIABLES
 
 EDITED_FILE = "numpy/_core/src/multiarray/methods.c"
 
@@ -91,7 +91,7 @@ def time_plain(work: Path) -> dict[str, float]:
         "PREFIX": str(prefix),
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "PIP_NO_CACHE_DIR": "1",
-        "TSAN_OPTIONS": QUIET_SANITIZER,
+        **QUIET_VARIABLES,
     }
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     numpy_steps = PLAIN_NUMPY.format(requirements=shlex.join(build_requirements(cache)))

@@ -7,3 +7,4 @@ SOURCE_ROOT = "/ci-toolkit/src"
 # Where meson and CMake put what they generate, inside a recipe's source.
 BUILD_FOLDER = ".ci-toolkit-build"
 UNITTEST_PLUGIN = "_ci_toolkit_unittest"  # a module of every environment
+DEFAULT_SANITIZER = "thread"

@@ -82,6 +82,7 @@ class TestFinished(Record):
     output: str = ""
     threaded: bool = False  # a second thread ran
     called: bool = True  # False if its body never ran, as under xfail(run=False)
+    by_report: bool = False  # it crashed only in that the sanitizer ended it with a report
     single_threaded_reason: str = ""  # why --threads did not apply
     passes_alone: bool = False  # as `Triaged` says with `beside-its-copies`; only read
 
@@ -121,7 +122,7 @@ class Script(Record):
     setup: tuple[str, ...]  # statements
     first: str
     second: str
-    harness: Literal["in_turn", "at_once", "stopping"] = "in_turn"
+    harness: Literal["in_turn", "at_once", "stopping", "in_one_thread"] = "in_turn"
     raises: tuple[str, ...] = ()  # the exceptions that the calls were seen to raise
     writes_files: bool = False
     # For `stopping`: the file's base name and the function in which the first call is stopped,
@@ -151,6 +152,7 @@ class RacedPair(Record):
     operands: tuple[str, ...] = ()  # the project's types of all that either call was given
     changes_container: bool = False  # one call only changes a list, or the like, of the other's
     meets_in_own_block: bool = False  # on memory that only one call's own objects point to
+    in_one_thread: bool = False  # one call after the other
     script: Script | None = None
     reproducer: str = ""  # before release 0.3, in place of a script: the text of a pytest file
     no_reproducer: str = ""  # why there is neither
@@ -241,7 +243,7 @@ class SanitizerLog(Record):
     worker: str = ""
     uncertain: bool = False  # may come from a thread or process that an earlier test left
     other_tests: tuple[str, ...] = ()  # ran in the same process at the same time as `test`
-    unsuppressed: bool = False  # from a process that lost TSAN_OPTIONS: apply the rules afterwards
+    unsuppressed: bool = False  # from a process that lost our options: apply the rules afterwards
     python: dict[int, PythonStack] = {}  # by the token that stands for it in the log
     pair: RacedPair | None = None
 

@@ -1,5 +1,5 @@
 name: cpython
-about: Free-threaded CPython with ThreadSanitizer.
+about: Free-threaded CPython with a sanitizer.
 
 # The first is the default. A project that it does not fit gets the next that does.
 version:
@@ -39,7 +39,7 @@ build:
   script:
     # On one core, configure links a program for each of 200 functions. Those that the C library
     # exports, and does not mark as stubs, are answered at once. The rest are still probed.
-    - |
+    - &answer-probes |
       comm -12 <(sed -n 's/.*ac_fn_c_check_func "$LINENO" "\(\w*\)".*/\1/p' configure | sort -u) \
         <(nm -D "$(cc -print-file-name=libc.so.6)" | sed -n 's/.* [TWi] \(\w*\)@@.*/\1/p' | sort) |
         comm -23 - <(cc -dM -E -include limits.h -xc /dev/null |
@@ -64,27 +64,68 @@ build:
     - LINK_NOOP_RUNTIME=1 make -j"$JOBS"
     # --help turns the install's bytecode passes into nothing. One is made afterwards.
     - LINK_NOOP_RUNTIME=1 make -s install DESTDIR="$DESTDIR" COMPILEALL_OPTS=--help >/dev/null
-    - |
+    - &keep-build-python |
       install -D python "$DESTDIR$PREFIX/libexec/build-python"
       rm python
     # A test can embed the interpreter with any compiler. Unless it links the sanitizer's runtime
     # too, the one that detects nothing comes out of the archive.
     - ar rs "$DESTDIR$PREFIX"/lib/python*/config-*/libpython*.a "$NOOP_RUNTIME"
-    - |
+    - &link-archive |
       for archive in "$DESTDIR$PREFIX"/lib/python*/config-*/libpython*.a; do
         ln -sf "${archive#"$DESTDIR$PREFIX"/lib/}" "$DESTDIR$PREFIX/lib/"
       done
     # With this path, modules and ctypes find the libraries that recipes built before the system's.
     # Each environment links the program again, with these flags and the toolkit's own C.
-    - |
+    - &link-program |
       path="-Wl,--disable-new-dtags,-rpath,'\$\$ORIGIN/../lib'"
       make python LDFLAGS_NODIST="$path"
       install python "$DESTDIR$PREFIX/bin/python$PYTHON_SERIES"
       make -s --eval "flags:; @echo $path \$(LINKFORSHARED) \$(LIBS) \$(MODLIBS) \$(SYSLIBS)" flags \
         >"$DESTDIR$PREFIX/libexec/link-flags"
 
+# These have no runtime that does nothing, so the interpreter that runs builds has the real one.
+sanitizers:
+  address: &in-one-thread
+    script:
+      - *answer-probes
+      - |
+        CONFIG_SITE=./functions.site ./configure --prefix="$PREFIX" --disable-gil \
+          --without-freelists --without-ensurepip --without-system-libmpdec \
+          LIBS="-rdynamic -l:libstdc++.so.6" OPT="-DNDEBUG -O2" $LEFT_OUT
+      # An object on a free list would not count as freed. 3.13 has the option above for that.
+      - sed -i -E 's/(define Py_\w+_MAXFREELIST) [0-9]+/\1 0/' Include/internal/pycore_freelist*.h
+      # The toolkit's checked_objects.c says what these two functions are for.
+      - |
+        sed -i -E '/^#include "Python.h"/a\
+        void *ci_toolkit_block_behind(void *) __attribute__((weak)), *ci_toolkit_stand_in_of(void *) __attribute__((weak));
+          s/\(char\*\)block \+ a->offset/(char*)(ci_toolkit_block_behind ? ci_toolkit_block_behind(block) : block) + a->offset/
+          s/_mi_ptr_segment\(op\)/_mi_ptr_segment(ci_toolkit_stand_in_of ? ci_toolkit_stand_in_of(op) : op)/' \
+          Python/gc_free_threading.c
+        grep -q 'block_behind(block)' Python/gc_free_threading.c
+        grep -q 'stand_in_of(op)' Python/gc_free_threading.c
+      # Without a lock, these look at an object that another thread may just have freed. They are
+      # made for that, and check afterwards.
+      - |
+        hopeful='_Py_TryIncrefFast|_Py_TryIncRefShared|_Py_TryIncrefCompareStackRef'
+        sed -i -E "/^($hopeful|compare_unicode_unicode_threadsafe)\(/,/^}/ {
+          s/^\w+\(/__attribute__((no_sanitize(\"address\"), flatten)) &/
+          s/_PyObject_HasDeferredRefcount\(op\)/op->ob_gc_bits \& _PyGC_BITS_DEFERRED/
+          s/_Py_IsImmortal\(startkey\)/startkey->ob_ref_local == _Py_IMMORTAL_REFCNT_LOCAL/ }" \
+          Include/internal/pycore_{object,stackref}.h Objects/dictobject.c
+      # The interpreter has leaks of its own, which would fail every program that lost our options.
+      - |
+        echo 'const char *__asan_default_options(void) { return "detect_leaks=0:allocator_may_return_null=1"; }' \
+          >>Programs/python.c
+      - make -j"$JOBS"
+      - make -s install DESTDIR="$DESTDIR" COMPILEALL_OPTS=--help >/dev/null
+      - *keep-build-python
+      - *link-archive
+      - *link-program
+  undefined: *in-one-thread
+
 options:
   refcounts:
+    sanitizer: thread
     about: Stock reference counts order threads by accident, which hides most races.
     default: relaxed
     values:

@@ -67,6 +67,9 @@ options:
       full: {}
 
 suppressions: [../suppressions/numpy.txt]
+sanitizers:
+  undefined:
+    source-suppressions: ["tools/ci/ubsan_suppressions_${{ arch }}.txt"]
 
 suites:
   default:

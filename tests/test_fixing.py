@@ -37,6 +37,23 @@ NATIVE = {
     "bounds": ("", "ext.clear(0)", "ext.clear(1)"),
     "lock-order": ("", "ext.sell(0)", "ext.refund(0)"),
 }
+# What one thread does, under the other sanitizers.
+ALONE = {
+    "after-a-callback": "it = Growing(); it.held = bytearray(9); ext.item((it.held, it))",
+    "dangling-pointer": "ext.log(0); ext.close(0); ext.close(0)",
+    "checked-arithmetic": "ext.area(2**20)",
+    "unaligned-access": "ext.length(bytes(8))",
+}
+GROWING = """
+import ext
+
+class Growing:
+    def __index__(self):
+        self.held.extend(bytes(9999))
+        return 1
+
+def test_it():
+"""
 # The function in which the first call is stopped, the two calls, and what is read afterwards.
 PYTHON = {
     "publish-last": ("price", "it.price('tea')", "it.price('tea')", ()),
@@ -81,10 +98,12 @@ def racing(setup, first, second):
     return reproducers.write("example", "An example.", [(["ext.call"], script)]).text
 
 
-def native_project(cache, folder, *, fixed):
-    parts = {name.replace("-", "_"): version(name, fixed=fixed) for name in NATIVE}
+def native_project(cache, folder, *, fixed, alone=False):
+    parts = {name.replace("-", "_"): version(name, fixed=fixed) for name in (*NATIVE, *ALONE)}
     source = Template((PROJECTS / "fixing/ext.c.in").read_text()).substitute(parts)
     tests = {f"tests/test_{name}.py": racing(*calls) for name, calls in NATIVE.items()}
+    if alone:
+        tests = {f"tests/test_{name}.py": f"{GROWING}    {line}\n" for name, line in ALONE.items()}
     return Trap(cache, folder).lay({"a.c": None, "b.c": None, "ext.c": source, **tests})
 
 
@@ -103,7 +122,7 @@ def bugs_in(run, file):
 
 
 def test_every_piece_of_advice_has_an_example_that_is_built():
-    assert {*DIFFS} == {*get_args(Remedy)} == {*NATIVE, *PYTHON, "newer-binding-tool"}
+    assert {*DIFFS} == {*get_args(Remedy)} == {*NATIVE, *ALONE, *PYTHON, "newer-binding-tool"}
 
 
 @pytest.mark.e2e
@@ -118,6 +137,16 @@ def test_a_native_bug_gets_the_advice_of_its_example(runs, remedy):
 @pytest.mark.e2e
 def test_the_native_fixes_are_clean(runs):
     assert (runs[1].code, len(runs[1].report["tests"])) == (0, len(NATIVE)), runs[1].output
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_fault_of_one_thread_gets_its_advice_until_it_is_fixed(shared_cache, tmp_path, fixed):
+    project = native_project(shared_cache, tmp_path, fixed=fixed, alone=True)
+    run = project.test("--sanitizer", "address,undefined", expect=int(not fixed))
+    for remedy in ALONE:
+        given = [bug["remedies"] for bug in bugs_in(run, f"test_{remedy}.py")]
+        assert given == [[remedy]] * (not fixed)
 
 
 @pytest.mark.e2e

@@ -1,5 +1,5 @@
 # For numpy's repository. Replace OWNER, and replace REF with a commit of ci-toolkit.
-name: ThreadSanitizer
+name: Sanitizers
 
 on:
   push:
@@ -14,6 +14,10 @@ concurrency:
 
 jobs:
   tsan:
+    strategy:
+      fail-fast: false
+      matrix:
+        sanitizer: [thread, "address,undefined"]
     uses: OWNER/ci-toolkit/.github/workflows/tsan.yml@REF
     permissions:
       contents: read
@@ -22,14 +26,19 @@ jobs:
       python: "3.14"
       source: numpy=.
       shards: 4
+      sanitizer: ${{ matrix.sanitizer }}
+      artifact: report-${{ matrix.sanitizer }}
 
   # Optional: shows the findings under code scanning. It is here and not in the reusable workflow,
   # which would otherwise need this permission from every caller.
   code-scanning:
     name: Code scanning
     needs: tsan
-    # An incomplete run would close the alerts that it did not reach.
-    if: ${{ !cancelled() && github.event_name == 'push' && needs.tsan.outputs.verdict != 'incomplete' }}
+    if: ${{ !cancelled() && github.event_name == 'push' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        sanitizer: [thread, "address,undefined"]
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -40,8 +49,14 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ needs.tsan.outputs.artifact }}
-          path: tsan-report
-      - uses: github/codeql-action/upload-sarif@5595ccaf912efad79be6eef63a5619ff05969be3 # v4.37.6
+          name: report-${{ matrix.sanitizer }}
+          path: report
+      # A matrix has only one set of outputs, so each verdict is read from its report.
+      - id: report
+        run: python3 -c 'import json; print("verdict=" + json.load(open("report/report.json"))["verdict"])' >>"$GITHUB_OUTPUT"
+      # An incomplete run would close the alerts that it did not reach.
+      - if: steps.report.outputs.verdict != 'incomplete'
+        uses: github/codeql-action/upload-sarif@5595ccaf912efad79be6eef63a5619ff05969be3 # v4.37.6
         with:
-          sarif_file: tsan-report/report.sarif
+          sarif_file: report/report.sarif
+          category: ${{ matrix.sanitizer }}

@@ -22,6 +22,10 @@ on:
         description: "The machine's clang, or ours, which is fetched into the cache. By default the machine's, if it is complete."
         type: string
         default: "auto"
+      sanitizer:
+        description: "What to look for: thread, address, undefined or address,undefined."
+        type: string
+        default: "thread"
       source:
         description: "Take a recipe or a requirement from a PATH, a VERSION, a URL or git+URL@REF. One NAME=SOURCE per line."
         type: string

@@ -19,7 +19,7 @@ from types import (
 )
 
 from .inventory import Entry, Inventory, imported_parts
-from .messages import CallNews, NativeCode
+from .messages import CallNews, Start
 from .runtime import native
 
 # A function with no call and no access to memory is not instrumented, and is shorter than this.
@@ -58,7 +58,8 @@ def _unlikeliness(entry: Entry) -> tuple[bool, int, str]:
 class Calls:
     """To be made before the project is imported, while the process has one thread."""
 
-    def __init__(self, code: NativeCode) -> None:
+    def __init__(self, settings: Start) -> None:
+        code, self._sees_no_calls = settings["native_code"], not settings["has_runtime_thread"]
         self.inventory = Inventory(code["libraries"])
         self.packages, self._folder = code["packages"], code["folder"]
         self._can_tell_order: bool = native.can_tell_order()
@@ -96,7 +97,7 @@ class Calls:
             for entry in sharing:
                 if not _is_slot(entry):
                     is_generic = len(sharing) > 1 or not isinstance(entry.member, _PLAIN)
-                    self._follow(entry, by_stub=is_small or is_generic)
+                    self._follow(entry, by_stub=is_small or is_generic or self._sees_no_calls)
 
     def _follow(self, entry: Entry, *, by_stub: bool) -> None:
         owner = entry.owner if entry.form in ("method", "get", "set") else ""

@@ -11,7 +11,7 @@ from time import sleep
 from . import procfs
 from .channel import host
 from .messages import Exit, Fork, Place
-from .runtime import Runtime, join_finished_threads, native, plant_race
+from .runtime import Runtime, join_finished_threads, native, plant_faults
 from .temporary_files import TemporaryFiles
 
 
@@ -52,7 +52,10 @@ class Forker:
         self._runtime, self._own_processes = runtime, own_processes
         self._own_files = set(procfs.open_files().values())
         self._made = TemporaryFiles()
-        self._threads_if_alone = 1  # the runtime starts its own anew in each fork
+        # A runtime with a thread of its own starts that anew in each fork, and notices lost ones.
+        self._has_runtime_thread = runtime.settings["has_runtime_thread"]
+        self._threads_if_alone = int(self._has_runtime_thread)
+        self._has_lost_threads = False
         self._has_inherited_processes = False
         self._anchor = 0
 
@@ -115,17 +118,22 @@ class Forker:
             if self._fork(order, read_positions):
                 if order["place"]:
                     return order["place"]
-                plant_race()
+                if self._has_lost_threads:
+                    os.write(2, b"multi-threaded fork\n")
+                else:
+                    plant_faults(self._runtime.settings)
                 os._exit(0)
         return order
 
     def _fork(self, order: Fork, read_positions: dict[int, int]) -> bool:
         pipes, host.descriptors = host.descriptors[:3], host.descriptors[3:]
+        has_company = not self._has_runtime_thread and len(procfs.threads()) > 1
         if not _fork_orphan(order["name"]):
             for pipe in pipes:
                 os.close(pipe)
             return False
         os.setsid()
+        self._has_lost_threads |= has_company
         orders, events, output = pipes
         host.leave_to_parent()
         if order["role"] == "part":  # both are one socket
@@ -135,7 +143,7 @@ class Forker:
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
-        # Kept open: children that lost TSAN_OPTIONS find their worker by it.
+        # Kept open: children that lost our options find their worker by it.
         if self._anchor:
             os.close(self._anchor)
         self._anchor = os.open(order["anchor"], os.O_RDONLY)

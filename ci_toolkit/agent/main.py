@@ -22,7 +22,7 @@ from .runtime import (
     join_finished_threads,
     native,
     note_libraries,
-    plant_race,
+    plant_faults,
     take_over_process,
 )
 from .thread_hooks import ThreadHooks
@@ -58,7 +58,7 @@ class Agent:
         gc.set_threshold(0)
         random.seed(settings["seed"])
         self.bytecode.serve_imports()
-        self.calls = Calls(settings["native_code"])
+        self.calls = Calls(settings)
 
     def end_collecting(self) -> None:
         self.bytecode.stop_helper()
@@ -107,10 +107,10 @@ class Agent:
         return host.receive(Continue)["next_test"] or ""
 
 
-def _check(imports: list[str]) -> None:
+def _check(settings: Start, imports: list[str]) -> None:
     tells_order = native.can_tell_order()
     if not (gil := gil_is_on()):  # the two threads would wait for each other
-        plant_race()
+        plant_faults(settings)
     host.send({"event": "checked", "gil": gil, "tells_order": tells_order})
     for name in imports:
         try:
@@ -131,7 +131,7 @@ def main() -> None:
     internals.PYTHON.check()
     native.count_lines(_IDLE, 0, 0)
     if (task := settings["task"])["kind"] == "canary":
-        _check(task["imports"])
+        _check(settings, task["imports"])
     if task["kind"] == "explore":
         from .explore import explorer
 

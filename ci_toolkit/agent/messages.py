@@ -23,6 +23,14 @@ class Place(TypedDict):
     temporary_folder: str
 
 
+class Plant(TypedDict):
+    """A fault that the sanitizer must report."""
+
+    call: str  # of the native module
+    fault: str  # in words
+    kind: str  # of its report
+
+
 class CanaryTask(TypedDict):
     kind: Literal["canary"]
     imports: list[str]
@@ -66,7 +74,9 @@ class Start(TypedDict):
     own_preload: str  # LD_PRELOAD without our library, as children get it
     folder: str  # for the sanitizer's logs
     stacks_prefix: str  # of the files of Python stacks
-    child_options: str
+    child_options: dict[str, str]  # by variable
+    plants: list[str]
+    has_runtime_thread: bool
     host_pid: int
     stacks_signal: int
     seed: int

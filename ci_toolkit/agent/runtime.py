@@ -24,7 +24,7 @@ def take_over_process(settings: Start) -> None:
 
 class Runtime:
     def __init__(self, settings: Start) -> None:
-        self._settings = settings
+        self.settings = settings
         self._child_prefix = ""
         self._inherited_pipes: list[int] = []
         self._parent_symbolized = False
@@ -36,15 +36,15 @@ class Runtime:
         """Makes `folder` the place for the reports of this process and of its children."""
         self.folder = folder
         native.report_to(f"{folder}/shared")
-        native.allow_tracing_by(self._settings["host_pid"])
+        native.allow_tracing_by(self.settings["host_pid"])
         self.name_children("shared")
-        faulthandler.register(self._settings["stacks_signal"], file=2, all_threads=True)
+        faulthandler.register(self.settings["stacks_signal"], file=2, all_threads=True)
 
     def name_children(self, prefix: str) -> str:
         """Processes started from now on log under `prefix`. Returns the prefix before."""
         earlier, self._child_prefix = self._child_prefix, prefix
-        options = self._settings["child_options"]
-        os.environ["TSAN_OPTIONS"] = f'{options} log_path="{self.folder}/{prefix}"'
+        for variable, options in self.settings["child_options"].items():
+            os.environ[variable] = f'{options} log_path="{self.folder}/{prefix}"'
         return earlier
 
     def has_symbolized(self) -> bool:
@@ -85,9 +85,18 @@ def join_finished_threads() -> None:
                 thread.join(1)
 
 
-def plant_race() -> None:
-    pair = [threading.Thread(target=native.collide) for _ in range(2)]
-    for thread in pair:
-        thread.start()
-    for thread in pair:
-        thread.join()
+def plant_faults(settings: Start) -> None:
+    """A race takes two threads. Any other gets a process, which its report may end."""
+    for call in (getattr(native, name) for name in settings["plants"]):
+        if settings["has_runtime_thread"]:
+            pair = [threading.Thread(target=call) for _ in range(2)]
+            for thread in pair:
+                thread.start()
+            for thread in pair:
+                thread.join()
+        elif os.fork() == 0:
+            call()
+            os._exit(0)
+    with contextlib.suppress(ChildProcessError):
+        while not settings["has_runtime_thread"]:
+            os.wait()

@@ -2,15 +2,16 @@
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ci_toolkit.cache.trees import walk
+from ci_toolkit.sanitizer.description import PARTS, Part
 
 _SYMBOL = struct.Struct("=IB19x")  # of 64 bits: where its name starts, and its kind
 _FILE_SYMBOL = 4  # each object's local symbols follow one of these
-_SANITIZER_STARTS = (b"tsan.module_ctor", b"_sub_I_00099_")  # clang's and gcc's
+_SANITIZER_STARTS = tuple(one.encode() for part in PARTS.values() for one in part.unit_symbols)
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class NativeFile:
     needed: tuple[str, ...]  # the shared libraries that it links
 
 
-def examine(path: Path) -> NativeFile | None:
+def examine(path: Path, sanitizers: Iterable[Part] = PARTS.values()) -> NativeFile | None:
     """None for anything but a program or a shared library."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.dynamic import DynamicSection
@@ -49,12 +50,13 @@ def examine(path: Path) -> NativeFile | None:
         except ELFError:
             return None
     module = os.fsencode(path.name.split(".")[0])
-    # Every instrumented object calls __tsan_init; linking with the flag alone leaves no trace.
+    # Every instrumented object starts its runtime; linking with the flag alone leaves no trace.
     # Rust beside a little instrumented C still makes accesses that the sanitizer cannot see.
     rust = b"rustc" in comment
+    is_started = any(f"{one.start_symbol}\0".encode() in names for one in sanitizers)
     return NativeFile(
         path,
-        instrumented=b"__tsan_init\0" in names and not rust,
+        instrumented=is_started and not rust,
         rust=rust,
         has_symbols=".symtab" in sections,
         is_extension=any(hook + module + b"\0" in names for hook in (b"PyInit_", b"PyModExport_")),

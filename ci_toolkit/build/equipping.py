@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ci_toolkit.build import managed_toolchain, system
 from ci_toolkit.cache.store import Store
+from ci_toolkit.sanitizer.description import sanitizer_named
 from ci_toolkit.sources.conda import CondaForge
 from ci_toolkit.spec.model import Spec
 from ci_toolkit.wording import listed
@@ -12,6 +13,16 @@ from ci_toolkit.wording import listed
 
 def equip(spec: Spec, packages: Sequence[str], store: Store, forge: CondaForge) -> system.Machine:
     """`packages` are the Debian packages that the recipes name."""
+    machine = _with_toolchain(spec, packages, store, forge)
+    own = machine.toolchain and replace(
+        machine.toolchain, sanitizer=sanitizer_named(spec.sanitizer)
+    )
+    return replace(machine, toolchain=own)
+
+
+def _with_toolchain(
+    spec: Spec, packages: Sequence[str], store: Store, forge: CondaForge
+) -> system.Machine:
     supplied, progress, reason = managed_toolchain.SUPPLIED, store.progress, ""
     if spec.toolchain != "managed":
         own = system.diagnose(packages)

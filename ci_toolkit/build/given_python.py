@@ -14,8 +14,7 @@ from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
 from ci_toolkit.cache.trees import walk
 from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.templates import series_of
-
-QUIET_SANITIZER = "report_bugs=0 exitcode=0 detect_deadlocks=0"
+from ci_toolkit.sanitizer.description import DEFAULT, QUIET_VARIABLES
 
 _QUESTIONS = """
 import json, os, sys, sysconfig
@@ -80,7 +79,7 @@ def check_python(given: str) -> ExternalPython:
             f"--python {given}: neither a version nor a program.",
             hint="Give a version such as 3.14, or the path of an instrumented interpreter.",
         )
-    variables = {**os.environ, "TSAN_OPTIONS": QUIET_SANITIZER}
+    variables = {**os.environ, **QUIET_VARIABLES}
     variables.pop("PYTHON_GIL", None)
     done = process.capture(
         [path.absolute(), "-I", "-B", "-c", _QUESTIONS], env=variables, timeout=120
@@ -91,7 +90,7 @@ def check_python(given: str) -> ExternalPython:
         raise InputError(
             f"--python {given}: does not answer as a Python.", detail=done.stderr[-2000:]
         ) from None
-    native = examine(python.program)
+    native = examine(python.program, DEFAULT.parts)
     for holds, fault in (
         ("t" in python.abiflags, "is not free-threaded"),
         (native and native.instrumented, "is not built with ThreadSanitizer"),

@@ -10,12 +10,14 @@ from pathlib import Path
 
 from ci_toolkit import process
 from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
+from ci_toolkit.sanitizer.description import DEFAULT, Sanitizer
 from ci_toolkit.shipped import NATIVE
 
 # What we add to every compiler, and so to every key.
 SHIM_BODY = Path(__file__).with_name("compiling") / "compiler_shim.sh"
 NOOP_RUNTIME = NATIVE / "interpreter" / "noop_runtime.c"
 COUNTERS = NATIVE / "project" / "ci_toolkit_counters.c"
+MARK_HEADER = NATIVE / "project" / "ci_toolkit_mark.h"
 READERS_HEADER = NATIVE / "interpreter" / "readers.h"
 
 # In the order of preference: the version that is tested, then its neighbours.
@@ -44,7 +46,7 @@ def _library_folders() -> list[Path]:
 class Toolchain:
     cc: Path
     cxx: Path
-    runtime: Path  # the sanitizer's, as an archive
+    runtime: Path  # ThreadSanitizer's, as an archive
     linker: Path
     symbolizer: Path
     ccache: Path | None
@@ -52,6 +54,7 @@ class Toolchain:
     digest: str  # of the driver and the runtime, which tells two builds of one version apart
     home: Path | None = None  # the cache entry of our own; None for the machine's
     libc: str = field(default_factory=libc_version)  # that it compiles against
+    sanitizer: Sanitizer = DEFAULT
 
     @property
     def libraries(self) -> Path | None:

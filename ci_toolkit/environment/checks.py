@@ -9,6 +9,7 @@ from ci_toolkit.build.steps import Plan, Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.environment.inventory import InstalledFiles
 from ci_toolkit.recipe.schema import RECIPE_FILE, Recipe
+from ci_toolkit.sanitizer.description import Sanitizer
 from ci_toolkit.wording import listed
 
 TO_ACCEPT = f"To accept that, name it under `build.uninstrumented` in {RECIPE_FILE}."
@@ -20,8 +21,19 @@ def is_excused(recipe: Recipe, *paths: str) -> bool:
     return any(fnmatch(name, glob) for name in names for glob in recipe.build.uninstrumented)
 
 
+def unseen_in(code: str, sanitizer: Sanitizer) -> str:
+    return f"{sanitizer.faults.capitalize()} in {code} would go unseen"
+
+
 class Checks:
-    def __init__(self, plan: Plan, inventory: InstalledFiles, built: Mapping[str, Entry]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        inventory: InstalledFiles,
+        built: Mapping[str, Entry],
+        sanitizer: Sanitizer,
+    ) -> None:
+        self._sanitizer = sanitizer
         self.problems: list[str] = []
         self.notes: list[str] = []
         if inventory.needs_gil:
@@ -34,15 +46,15 @@ class Checks:
             stripped = ", ".join(inventory.stripped)
             self.notes.append(f"Stripped of symbols, so reports show offsets: {stripped}.")
         self.notes += [
-            f"The source of {owner} exempts these functions from the sanitizer, so races in them "
-            f"cannot be seen: {listed(functions, limit=_MOST_EXEMPT)}."
+            f"The source of {owner} exempts these functions from the sanitizer, so "
+            f"{sanitizer.faults} in them cannot be seen: {listed(functions, limit=_MOST_EXEMPT)}."
             for owner, functions in inventory.exempt.items()
             if functions
         ]
         for step in plan.steps:
             if not step.prebuilt:
                 outcome = read_outcome(built[step.key])
-                self.problems += _uninstrumented_files(step, inventory)
+                self.problems += _uninstrumented_files(step, inventory, sanitizer)
                 self._judge_objects(step, outcome)
                 self._judge_omissions(step, outcome)
                 self.notes += (*outcome.notes, *_on_settings(step))
@@ -60,8 +72,8 @@ class Checks:
             else:
                 unseen.setdefault(one.library, []).append(one.name)
         self.problems += [
-            f"Races in {listed(names, limit=_MOST_NAMED)} would go unseen: that part of {library} "
-            f"of {step.name} was not compiled with ThreadSanitizer. {TO_ACCEPT}"
+            f"{unseen_in(listed(names, limit=_MOST_NAMED), self._sanitizer)}: that part of "
+            f"{library} of {step.name} was not compiled with {self._sanitizer.title}. {TO_ACCEPT}"
             for library, names in unseen.items()
         ]
         if accepted:
@@ -78,16 +90,18 @@ class Checks:
                 self.notes.append(f"{fact}.")
 
 
-def _uninstrumented_files(step: Step, inventory: InstalledFiles) -> Iterator[str]:
+def _uninstrumented_files(
+    step: Step, inventory: InstalledFiles, sanitizer: Sanitizer
+) -> Iterator[str]:
     for module in inventory.modules.values():
         excused = is_excused(step.recipe, module.file)
         if module.owner == step.name and not module.instrumented and not excused:
             cause = (
                 "it holds Rust code, which is not instrumented"
                 if module.file in inventory.rust
-                else "it was not compiled with ThreadSanitizer"
+                else f"it was not compiled with {sanitizer.title}"
             )
-            yield f"Races in {module.file} of {step.name} would go unseen: {cause}."
+            yield unseen_in(f"{module.file} of {step.name}", sanitizer) + f": {cause}."
 
 
 def _on_settings(step: Step) -> Iterator[str]:
@@ -102,6 +116,7 @@ def _on_settings(step: Step) -> Iterator[str]:
             "free-threaded CPython, with stock wheels. For the instrumented interpreter, leave out "
             f"--explore or add --source cpython={step.series}."
         )
+    yield from filter(None, (one.note for one in step.recipe.sanitizers.values()))
     for option, value in step.options.items():
         if note := step.recipe.options[option].values[value].note:
             yield note

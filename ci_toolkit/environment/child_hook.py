@@ -177,7 +177,9 @@ def _follow_threads() -> None:
 
 
 def _join_run() -> Journal | None:
-    has_log = "log_path=" in os.environ.get("TSAN_OPTIONS", "")
+    has_log = any(
+        "log_path=" in os.environ[one] for one in os.environ if one.endswith("SAN_OPTIONS")
+    )
     adopted = "" if has_log and JOURNAL_VARIABLE in os.environ else _adopt(has_log=has_log)
     path = os.environ.get(JOURNAL_VARIABLE, adopted)
     if not path:

@@ -21,6 +21,7 @@ from ci_toolkit.errors import InputError
 from ci_toolkit.recipe.catalog import choose_suite, own_folder
 from ci_toolkit.recipe.schema import Recipe
 from ci_toolkit.records import EnvironmentRecord, Library
+from ci_toolkit.sanitizer.description import DEFAULT
 from ci_toolkit.sanitizer.suppressions import SuppressionFile
 from ci_toolkit.shipped import SUPPRESSIONS
 
@@ -113,9 +114,10 @@ def describe(
     roots = {f"{SOURCE_ROOT}/{step.name}": built[step.key].sources for step in compiled}
     roots[f"{SOURCE_ROOT}/site-packages"] = installation.site_packages
     target = next((built[step.key] for step in compiled if step.role == "target"), None)
-    modules, checks = tuple(inventory.modules.values()), Checks(plan, inventory, built)
+    sanitizer = toolchain.sanitizer if toolchain else DEFAULT
+    modules, checks = tuple(inventory.modules.values()), Checks(plan, inventory, built, sanitizer)
     linked = (name for step in compiled for name in inventory.linked.get(step.name, ()))
-    has_openmp = any(name.startswith("libomp.so") for name in linked)
+    has_openmp = sanitizer.compares_threads and any(one.startswith("libomp.so") for one in linked)
     archer = toolchain.archer if toolchain and has_openmp else None
     if has_openmp and not archer:
         checks.notes.append(
@@ -164,5 +166,6 @@ def describe(
         tools=_tools(context, plan, installation),
         spare_tools=(toolchain.home / "bin",) if toolchain and toolchain.home else (),
         archer=archer,
+        sanitizer=sanitizer,
         without_tests=plan.without_tests,
     )

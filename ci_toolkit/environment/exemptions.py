@@ -14,8 +14,8 @@ from ci_toolkit.cache.trees import walk
 
 # Also as a part of a macro's name, such as CPython's _Py_NO_SANITIZE_THREAD.
 _ATTRIBUTE = (
-    r"(?i:no_sanitize_thread|disable_sanitizer_instrumentation"
-    r'|no_sanitize_*\s*\((?:[^()]*(?:thread|"all")|[^()"]*\)))'
+    r"(?i:no_sanitize_(?:{0})|disable_sanitizer_instrumentation"
+    r'|no_sanitize_*\s*\((?:[^()]*(?:{0}|"all")|[^()"]*\)))'
 )
 _COMMENT_OR_TEXT = re.compile(r"""/\*(?s:.*?)\*/|//.*|("(?:[^"\\\n]++|\\.)*+"|'\\?.')""")
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
@@ -26,26 +26,27 @@ _NAME = re.compile(r"(\w+)\s*(?=\()|(?<=[A-Z]\()\s*(\w+)")
 _CYTHONS_OWN = "__Pyx_"
 _SYMBOL = re.compile(r"^(\w+) (\w+) [tTW] (.+)$", re.MULTILINE)
 _DECORATION = re.compile(r"<[^<>]*>|\[abi:\w+\]|\(anonymous namespace\)::")
-_ACCESS = re.compile(r"__tsan_\w*(?:read|write|vptr|mem)")
 
 
 def exempt_functions(
     sources: Path, libraries: Sequence[Path], toolchain: Toolchain
 ) -> tuple[str, ...]:
-    if not (libraries and sources.is_dir() and (names := _marked_names(sources))):
-        return ()
-    found = (one for library in libraries for one in _unwatched(library, names, toolchain))
-    return tuple(sorted(set(found)))
+    found: set[str] = set()
+    for part in toolchain.sanitizer.parts if libraries and sources.is_dir() else ():
+        if names := _marked_names(sources, _ATTRIBUTE.format(part.exemption)):
+            for library in libraries:
+                found.update(_unwatched(library, names, part.access_symbols, toolchain))
+    return tuple(sorted(found))
 
 
-def _marked_names(sources: Path) -> set[str]:
+def _marked_names(sources: Path, attribute: str) -> set[str]:
     files = (Path(item.path) for _, item in walk(sources) if item.is_file())
     texts = [file.read_text(encoding="latin-1") for file in files]
     # Searching for the pattern itself would take seconds in a large library.
     words = {"no_sanitize", "disable_sanitizer"}
     macros: set[str] = set()
     while True:
-        mark = re.compile("|".join([_ATTRIBUTE, *(rf"\b{name}\b" for name in macros)]))
+        mark = re.compile("|".join([attribute, *(rf"\b{name}\b" for name in macros)]))
         codes = [_code_of(text) for text in texts if any(map(text.lower().__contains__, words))]
         defined = (macro for code in codes for macro in _MACRO.findall(code))
         if not (new := {name for name, body in defined if mark.search(body)} - macros):
@@ -69,7 +70,7 @@ def _marked_declarations(code: str, mark: re.Pattern[str]) -> Iterator[str]:
             yield from re.findall(r"(?:^|(?<=[;{}]))([^;{}]*)\{", region)
 
 
-def _unwatched(library: Path, names: set[str], toolchain: Toolchain) -> Iterator[str]:
+def _unwatched(library: Path, names: set[str], access: str, toolchain: Toolchain) -> Iterator[str]:
     nm, objdump = map(toolchain.program, ("nm", "objdump"))
     symbols = process.capture([nm, "--defined-only", "--print-size", "--demangle", library])
     for address, size, symbol in _SYMBOL.findall(symbols.stdout):
@@ -78,7 +79,7 @@ def _unwatched(library: Path, names: set[str], toolchain: Toolchain) -> Iterator
             start = int(address, 16)
             span = (f"--start-address={start}", f"--stop-address={start + int(size, 16)}")
             code = process.capture([objdump, "--disassemble", *span, library])
-            if not _ACCESS.search(code.stdout):
+            if not re.search(access, code.stdout):
                 yield name
 
 

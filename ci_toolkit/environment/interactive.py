@@ -11,8 +11,8 @@ from pathlib import Path
 from ci_toolkit.build.compiling.shims import write_program
 from ci_toolkit.cache.trees import link_tree
 from ci_toolkit.environment.model import Environment
-from ci_toolkit.sanitizer.options import format_options, interactive_options
-from ci_toolkit.sanitizer.suppressions import SuppressionFile, load_rules, render_rules
+from ci_toolkit.sanitizer.suppressions import SuppressionFile, load_rules
+from ci_toolkit.sanitizer.variables import RuntimeVariables
 
 
 def _write_debugger(environment: Environment, programs: Path) -> None:
@@ -32,16 +32,19 @@ def interactive(environment: Environment, suppressions: Sequence[Path]) -> Itera
     rules = load_rules([*environment.suppression_files, *own]).rules
     # Beside the entries, so that the copy can be made of hard links.
     with tempfile.TemporaryDirectory(dir=environment.scratch, prefix="run-") as folder:
-        prefix, rule_file = Path(folder, "python"), Path(folder, "suppressions.txt")
+        prefix, sanitizer = Path(folder, "python"), environment.sanitizer
         link_tree(environment.prefix, prefix)
         _write_debugger(environment, prefix / "bin")
-        rule_file.write_text(render_rules(rules), encoding="utf-8")
-        ours = {**interactive_options(environment.symbolizer), "suppressions": str(rule_file)}
+        # Reports go to the terminal, and the runtime's exit code stays.
+        runtime = RuntimeVariables(
+            sanitizer, rules, Path(folder), environment.symbolizer, judged=False
+        )
+        ours = runtime.with_options(sanitizer.options.defaults)
         variables = environment.variables(os.environ)
         variables.pop("DEBUGINFOD_URLS", None)  # the symbolizer would wait for that server
         yield variables | {
             "PATH": os.pathsep.join([str(prefix / "bin"), *os.get_exec_path()]),
             # The caller's come last and win: this gives no verdict that they could falsify.
-            "TSAN_OPTIONS": f"{format_options(ours)} {os.environ.get('TSAN_OPTIONS', '')}".strip(),
+            **{name: f"{text} {os.environ.get(name, '')}".strip() for name, text in ours.items()},
             "CI_TOOLKIT_PREFIX": str(prefix),
         }

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 
 from ci_toolkit import process
 from ci_toolkit.build.elf import NativeFile, examine, shared_libraries
-from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.conventions import INTERPRETER
 from ci_toolkit.recipe.project.metadata import read_core_metadata
 from ci_toolkit.records import NativeModule
+from ci_toolkit.sanitizer.description import QUIET_VARIABLES
 
 _IMPORT_SECONDS = 120
 _IMPORT_ALL = """
@@ -98,7 +98,7 @@ def modules_that_need_gil(
         return ()
     done = process.capture(
         [*launcher, installation.build_python, "-I", "-B", "-v", "-c", _IMPORT_ALL, *names],
-        env={"TSAN_OPTIONS": QUIET_SANITIZER, "LANG": "C.UTF-8"},
+        env={**QUIET_VARIABLES, "LANG": "C.UTF-8"},
         cwd=Path("/"),
         timeout=_IMPORT_SECONDS,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ci_toolkit.recipe.schema import Recipe, Suite
 from ci_toolkit.records import EnvironmentRecord, NativeModule
+from ci_toolkit.sanitizer.description import DEFAULT, Sanitizer
 from ci_toolkit.sanitizer.suppressions import SuppressionFile
 
 NATIVE_MODULE = "_ci_toolkit_native"
@@ -28,8 +29,8 @@ class Environment:
     prefix: Path
     site_packages: Path
     python: Path
-    # The same interpreter without the sanitizer's runtime, where there is one. It is several
-    # times faster and detects nothing, so no verdict may rest on it.
+    # The same interpreter without our additions, and without the runtime if that can be left out.
+    # It is several times faster, and no verdict may rest on it.
     build_python: Path
     symbolizer: Path | None
     launcher: tuple[str, ...]  # put before any instrumented program, such as `setarch -R`
@@ -50,6 +51,7 @@ class Environment:
     tools: tuple[Path, ...] = ()  # folders with compilers and build tools for the tests
     spare_tools: tuple[Path, ...] = ()  # with `make` and the like, in case the machine has none
     archer: Path | None = None  # where instrumented code uses OpenMP
+    sanitizer: Sanitizer = DEFAULT
     without_tests: str = ""  # what to say if none is collected, where the project shows none
 
     @property

@@ -47,6 +47,7 @@ def own_code(context: BuildContext, python: Step, interpreter: Installation) -> 
         context.compile_bytecode(log, interpreter.build_python, part, part.stdlib, skip="^$")
         if not (toolchain := context.resolvers.toolchain):
             return
+        sanitizer = toolchain.sanitizer
         paths = {
             "PLAIN_CC": toolchain.cc,
             "LINKER": toolchain.linker,
@@ -61,6 +62,9 @@ def own_code(context: BuildContext, python: Step, interpreter: Installation) -> 
             work = shutil.copytree(NATIVE, Path(scratch), dirs_exist_ok=True)
             renamed = {interpreter.include: INTERPRETER_HEADERS, work: f"{SOURCE_ROOT}/ci-toolkit"}
             variables = context.compiler_variables(work, renamed=renamed)
+            variables["SOURCES"] = " ".join(sanitizer.sources)
+            variables["START_SYMBOL"] = sanitizer.parts[0].start_symbol
+            variables["FLAGS"] = " ".join(sanitizer.flags(for_interpreter=True))
             variables |= {name: str(path) for name, path in paths.items()}
             log.run(["sh", "build.sh"], env=variables, cwd=work, doing="compiling the toolkit's C")
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from ci_toolkit import shipped
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.logs import StepFailed
-from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.steps import Step
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.environment.model import PLUGIN_BYTECODE
+from ci_toolkit.sanitizer.description import QUIET_VARIABLES
 
 COMPILER = shipped.PACKAGE / "agent" / "bytecode.py"
 # A larger distribution is a library with a plugin on the side. A run imports little of it.
@@ -60,7 +60,7 @@ def plugin_bytecode(
         with contextlib.suppress(StepFailed):
             context.log(wanted, label).run(
                 [interpreter.build_python, "-I", "-B", "-c", _PROGRAM, *arguments],
-                env={"TSAN_OPTIONS": QUIET_SANITIZER, "LANG": "C.UTF-8"},
+                env={**QUIET_VARIABLES, "LANG": "C.UTF-8"},
                 cwd=site,
                 doing="compiling pytest's plugins",
             )

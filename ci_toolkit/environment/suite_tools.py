@@ -5,16 +5,16 @@ import shlex
 import shutil
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from ci_toolkit import process
 from ci_toolkit.build.compiling.context import BuildContext
-from ci_toolkit.build.compiling.shims import compiler_names, write_program
+from ci_toolkit.build.compiling.shims import compiler_names, write_compilers, write_program
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.toolchain import NOOP_RUNTIME
 from ci_toolkit.cache.keys import file_digest
 from ci_toolkit.cache.store import Wanted
-from ci_toolkit.recipe.templates import SANITIZER
 
 _BODY = Path(__file__).with_name("suite_compiler.sh")
 _HOST_TOOL = Path(__file__).with_name("host_tool.py")
@@ -24,12 +24,12 @@ _OTHER_NAMES = ("cc", "c++", "f77", "f95", "clang", "clang++")
 _HOST_TOOLS = ("meson", "cython")
 
 
-def _instrumenting_flags(compiler: str, entry: Path) -> str:
+def _instrumenting_flags(compiler: str, sanitizer: str, entry: Path) -> str:
     """As shell words. Neither family may link its own runtime: a process can have only one."""
     if "clang" in process.capture([compiler, "--version"]).stdout:
-        return f"-g -fsanitize={SANITIZER} -fno-sanitize-link-runtime -Qunused-arguments"
+        return f"-g -fsanitize={sanitizer} -fno-sanitize-link-runtime -Qunused-arguments"
     # gcc has no such flag, so this gives the option to its compiler proper, past the driver.
-    (entry / "gcc.specs").write_text(f"*cc1_options:\n+ -fsanitize={SANITIZER} -Wno-tsan\n")
+    (entry / "gcc.specs").write_text(f"*cc1_options:\n+ -fsanitize={sanitizer} -Wno-tsan\n")
     return '-g "-specs=$folder/../gcc.specs"'
 
 
@@ -52,6 +52,11 @@ def compilers(context: BuildContext) -> Path:
     wanted = context.wanted("suite-compilers", "tool", (), inputs)
 
     def fill(entry: Path) -> None:
+        if not toolchain.sanitizer.compares_threads:
+            # It needs its real runtime, with which gcc's would clash. So all names are our clang.
+            plain = replace(toolchain, ccache=None)
+            write_compilers(entry / "bin", plain, cflags=toolchain.system_flags(), renamed={})
+            return
         noop = entry / "noop_runtime.o"
         log, variables = context.log(wanted), {"PATH": os.pathsep.join(os.get_exec_path())}
         for arguments in (
@@ -60,7 +65,7 @@ def compilers(context: BuildContext) -> Path:
         ):
             log.run([toolchain.cc, *arguments], env=variables, cwd=entry, doing="compiling")
         for name, path in real.items():
-            flags = _instrumenting_flags(path, entry)
+            flags = _instrumenting_flags(path, toolchain.sanitizer.name, entry)
             if toolchain.home and Path(path).is_relative_to(toolchain.home):
                 flags += f" {shlex.join(toolchain.system_flags())}"
             header = [

@@ -17,6 +17,7 @@ from ci_toolkit.executors.mounts import Mounts, moved
 from ci_toolkit.executors.shards import perform_words
 from ci_toolkit.progress import Progress
 from ci_toolkit.redaction import CACHE_TOKEN_VARIABLE
+from ci_toolkit.sanitizer.description import PARTS
 from ci_toolkit.sources.own_output import REDIRECTIONS_VARIABLE, redirections
 from ci_toolkit.spec.model import OPTIONS, Spec
 from ci_toolkit.spec.values import written
@@ -27,7 +28,7 @@ _VOLUME_FOLDER = f"/{CACHE_VOLUME}"
 _SPEC_FILE = "spec.json"
 _PASSED_VARIABLES = (
     CACHE_TOKEN_VARIABLE,
-    "TSAN_OPTIONS",
+    *(part.variable for part in PARTS.values()),
     "PYTEST_ADDOPTS",
     "NO_COLOR",
     "FORCE_COLOR",

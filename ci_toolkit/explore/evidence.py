@@ -14,7 +14,7 @@ from ci_toolkit.findings.identity import finding_id, label
 from ci_toolkit.findings.judge import Judge, Ruling
 from ci_toolkit.findings.memory import Circumstances
 from ci_toolkit.run.catalog import Catalog
-from ci_toolkit.sanitizer.matching import rule_type
+from ci_toolkit.sanitizer.description import rule_type
 from ci_toolkit.sanitizer.model import Report, Stack
 
 # One missing lock makes every writer race with every reader. Beyond this many findings, a type
@@ -28,6 +28,7 @@ CPYTHONS = "explored calls met a fault of CPython's own"
 CUT_OFF = "its trial ended before it was complete"
 NO_NEWS = "its explored calls have other findings, or fail in one thread too"
 
+_OF_MISUSE = (None, "mutex", "signal", "thread")  # types of rule
 _ADDRESS = re.compile(r" at (0x[0-9a-f]+)")
 
 
@@ -43,6 +44,7 @@ class Race:
     python: Mapping[int, events.PythonStack]
     meets_in_own_block: bool = False
     only_reads: bool = False
+    in_one_thread: bool = False
     when_overlapping: str = ""  # what the calls then did, if they did harm
     schedule: tuple[events.Step, ...] = ()
 
@@ -58,10 +60,10 @@ def _functions(report: Report) -> set[str]:
 
 
 def why_not_followed(report: Report, ruling: Ruling) -> str:
-    """Nobody wrote these pairs, so only a race or a crash that the project can fix is of use."""
+    """Nobody wrote these pairs, so only a fault that the project can fix is of use."""
     if ruling.standing == "set aside":
         return ruling.reason
-    if not (report.is_crash or rule_type(report.kind) in ("race", "deadlock")):
+    if not report.is_crash and rule_type(report.kind, report.tool) in _OF_MISUSE:
         return MISUSE
     if not (report.is_crash or report.complete):
         return CUT_OFF
@@ -114,6 +116,14 @@ class Evidence:
         accesses = (stack for report, _ in answer.ruled for stack in report.accesses)
         return {call for one in accesses if (call := _call_behind(one, answer, by_frame))}
 
+    def by_call(self, answer: Answer, calls: Sequence[Call]) -> Iterator[tuple[Call, Answer]]:
+        """Each report with the call that gave it. One that has no Python frame ended the last."""
+        by_frame = {name_in_frames(one.text): one for one in calls}
+        last = calls[min(len(answer.outcome.get("calls", [])), len(calls) - 1)]
+        for ruled in answer.ruled:
+            own = (_call_behind(stack, answer, by_frame) for stack in ruled[0].accesses[:1])
+            yield next(own, None) or last, replace(answer, ruled=[ruled])
+
     def races(
         self, site: Site, answer: Answer, calls: Iterable[Call], *, with_faults: bool = False
     ) -> list[Race]:
@@ -151,6 +161,14 @@ class Evidence:
         return [Race(site, site.call, site.call, "nothing", reports, python, is_own)] * bool(
             reports
         )
+
+    def errors(
+        self, site: Site, answer: Answer, pair: tuple[Call, Call], sharing: events.Sharing
+    ) -> list[Race]:
+        """Of a sanitizer that needs no second thread."""
+        reports = [one for one in self.followed(answer) if self.is_news(site, one, sharing, *pair)]
+        python = _with_tests_frames(answer.python, {name_in_frames(c.text): c for c in pair})
+        return [Race(site, *pair, sharing, [one], python, in_one_thread=True) for one in reports]
 
     def is_news(self, site: Site, report: Report, sharing: events.Sharing, *calls: Call) -> bool:
         """A known finding is news if it shows with less shared, or from public calls."""

@@ -105,7 +105,9 @@ class Guesser:
             catalog.is_private(key),
         )
 
-    async def _probe(self, state: State, run: Try, waiting: list[_Guess]) -> list[_Guess]:
+    async def _probe(
+        self, state: State, run: Try, waiting: list[_Guess], errors: list[Race]
+    ) -> list[_Guess]:
         """Those that did no harm. Each gets a new object, where lines make it."""
         site, done, penalties = state.site, [], Counter[str]()
         while waiting and self._ledger.has_time:
@@ -114,16 +116,25 @@ class Guesser:
             answer = await site.run(run, "probe", calls, anew, subjects=[state.name])
             told = answer.outcome.get("calls", [])
             done += [one._replace(told=own) for one, own in zip(waiting, told, strict=False)]
+            is_reported = bool(answer.ruled) and not self._ledger.compares_threads
+            keys = {call: one.key for call, one in zip(calls, waiting, strict=True)}
+            for call, part in self._ledger.evidence.by_call(answer, calls) if is_reported else ():
+                if not call.is_private:  # whose callers know what it takes
+                    own = replace(site, call=call, key=keys[call])
+                    errors += self._ledger.errors(own, part, call, call)
             if "fault" not in answer.outcome or len(told) == len(waiting):
                 break
-            self._ledger.note_fault(site, [calls[len(told)]], answer.fault)
+            if not is_reported:
+                self._ledger.note_fault(site, [calls[len(told)]], answer.fault)
             penalties[waiting[len(told)].key] += _PENALTIES[answer.outcome["fault"]]
             waiting = [
                 one for one in waiting[len(told) + 1 :] if penalties[one.key] < _MOST_PENALTIES
             ]
         return done
 
-    async def _guess(self, state: State, keys: Sequence[str], run: Try) -> dict[str, list[_Guess]]:
+    async def _guess(
+        self, state: State, keys: Sequence[str], run: Try, errors: list[Race]
+    ) -> dict[str, list[_Guess]]:
         operations, own = self._catalog.operations, guesses.own_values(state.site.setup)
         natives = {key: self._natives(operations[key]["owner"]) for key in keys}
         stages = {
@@ -138,7 +149,7 @@ class Guesser:
             for arguments in next(stages[key], ())
         ]:
             before = {key: len(found[key]) for key in keys}
-            for guess in await self._probe(state, run, waiting):
+            for guess in await self._probe(state, run, waiting, errors):
                 found[guess.key].append(guess)
             keys = [
                 key
@@ -150,7 +161,8 @@ class Guesser:
 
     async def study(self, state: State, keys: Sequence[str], run: Try) -> list[Race]:
         """Adds to `sites` the calls that are worth racing, and races all with nothing shared."""
-        found, pairs = await self._guess(state, keys, run), list[_Guess]()
+        errors, pairs = list[Race](), list[_Guess]()
+        found = await self._guess(state, keys, run, errors)
         for key, own in found.items():
             working = [one for one in own if one.works]
             answering = (
@@ -177,7 +189,7 @@ class Guesser:
                 self._note_object(state, guess)
         if state.name and not state.site.origin:
             self._fill(state, found)
-        return await self._race_apart(state, pairs, run)
+        return errors + await self._race_apart(state, pairs, run)
 
     def _take(self, state: State, guess: _Guess) -> None:
         sample = replace(guess.sample, takes_lock=bool(guess.told["locks"]))
@@ -254,7 +266,7 @@ class Guesser:
     async def _race_apart(self, state: State, pairs: Sequence[_Guess], run: Try) -> list[Race]:
         """Each with itself, on new objects."""
         site = state.site
-        if site.origin or not pairs:
+        if site.origin or not (pairs and self._ledger.compares_threads):
             return []
         (left, lefts), (right, rights) = apart(site.setup, "left"), apart(site.setup, "right")
         calls = [one.sample.on(state.name) for one in pairs]

@@ -38,8 +38,7 @@ _MOST_LOSSES = 3  # in a row, of processes that never got ready
 # Following a test's operations slows it, and so does a second thread.
 _SLOWDOWN, _LEAST_SECONDS = 20, 20.0
 _LARGEST_PART = 0.05  # of the budget, for waiting on one test
-_HEADING = re.compile(r"(?:WARNING|ERROR): ThreadSanitizer: ")
-_PLANT = f"{NATIVE_MODULE}.planted_turn()"
+_HEADING = re.compile(r"(?:WARNING|ERROR): \w+Sanitizer: |: runtime error: ")
 
 Purpose = Literal["scout", "scout-python", "describe", "transcribe", "visit"]
 
@@ -103,17 +102,23 @@ class _Process:
         self._inherited_hits: Counter[str] = Counter()
 
     async def check(self) -> Exploring:
-        """With a planted race, so that a fork which sees nothing cannot pass for clean."""
+        """With a planted fault, so that a fork which sees nothing cannot pass for clean."""
         ready: Exploring = await self.receive(self._context.collection_timeout, "exploring")
         if self._context.environment.is_sanitized:
             before = self._hits.copy()
-            answer = await self.run(trial("turns", [_PLANT], [_PLANT], modules=[NATIVE_MODULE]))
+            sanitizer = self._context.sanitizer
+            plant = sanitizer.plants[-1]
+            name = "planted_turn" if sanitizer.compares_threads else plant["call"]
+            call = f"{NATIVE_MODULE}.{name}()"
+            answer = await self.run(trial("turns", [call], [call], modules=[NATIVE_MODULE]))
             self._inherited_hits = self._hits - before
             self._hits.subtract(self._inherited_hits)
-            if not any(report.kind == "data race" for report, _ in answer.ruled):
+            if not any(report.kind == plant["kind"] for report, _ in answer.ruled):
                 parts = (answer.fault, answer.outcome.get("log"), answer.outcome.get("output"))
                 detail = "\n".join(filter(None, parts))
-                raise WorkerLost("A race that was planted for exploring was not caught.", detail)
+                raise WorkerLost(
+                    f"The {plant['fault']} that was planted for exploring was not caught.", detail
+                )
         return ready
 
     async def receive(self, seconds: float, *events: str) -> Any:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ci_toolkit import events
 from ci_toolkit.explore.cases import CaseName
@@ -43,6 +43,7 @@ class Ledger:
     def __init__(self, context: Context, end: float, end_of_checks: float) -> None:
         """What has been found by `end` still gets its reproducer until `end_of_checks`."""
         self._recorder, self.end, self._end_of_checks = context.recorder, end, end_of_checks
+        self.compares_threads = context.sanitizer.compares_threads
         self.catalog = context.native_calls.catalog
         self._named = [one for one in context.options.replay.only or () if CaseName.parse(one)]
         self.evidence = Evidence(self._recorder.judge, takes_all=bool(self._named))
@@ -92,6 +93,24 @@ class Ledger:
             )
             self.count(site, [site.call], "nothing")
             yield from self.evidence.races_apart(site, part, shares=bool(told.get("shared")))
+
+    def errors(
+        self,
+        site: Site,
+        answer: Answer,
+        first: Call,
+        second: Call,
+        sharing: events.Sharing = "nothing",
+    ) -> list[Race]:
+        """Of two calls that one thread made."""
+        self.count(replace(site, call=first), [second], sharing)
+        return self.evidence.errors(site, answer, (first, second), sharing)
+
+    def errors_among(self, site: Site, answer: Answer, calls: Sequence[Call]) -> list[Race]:
+        """Of calls that were each made for their own sake."""
+        self.count(site, calls[: len(answer.outcome.get("calls", []))], "nothing")
+        parts = self.evidence.by_call(answer, calls)
+        return [race for call, part in parts for race in self.errors(site, part, call, call)]
 
     def note_obstacle(self, site: Site, reason: str) -> None:
         if site.origin:
@@ -160,7 +179,12 @@ class Ledger:
 
     def record_race(self, race: Race, script: events.Script | None, why_none: str) -> None:
         pair = self._pair(race, script, why_none)
-        pair = pair.model_copy(update={"meets_in_own_block": race.meets_in_own_block})
+        pair = pair.model_copy(
+            update={
+                "meets_in_own_block": race.meets_in_own_block,
+                "in_one_thread": race.in_one_thread,
+            }
+        )
         if race.when_overlapping:
             self.consequences.append(
                 events.Incident(calls=pair.calls, effect=race.when_overlapping)

@@ -62,7 +62,7 @@ class Live:
         for arrived, seen in zip(arrivals, passed, strict=False):
             origin = Origin(case, spots[arrived["spot"]])
             site = live_site(arrived, origin, catalog, takes_lock=bool(seen["locks"]))
-            site = replace(site, points=seen["points"])
+            site = replace(site, points=seen["points"], enters_project=bool(seen["entered"]))
             if any(map(catalog.is_skipped, filter(None, (site.key, *seen["entered"])))):
                 self.ledger.note_obstacle(site, "explore.skip names its call")
                 continue
@@ -85,7 +85,7 @@ class Live:
 
     async def twin(self, station: Station, studied: Studied) -> None:
         """Races its calls with nothing shared."""
-        if sites := studied.twin_sites:
+        if (sites := studied.twin_sites) and self.ledger.compares_threads:
             answer = await station.twin(studied.case, list(map(spot_of, sites)))
             await Reproducer(self.ledger, station).record(
                 list(self.ledger.races_of_twins(sites, answer))
@@ -106,7 +106,7 @@ class Live:
             site = live_site(
                 arrived, known.origin, self.ledger.catalog, takes_lock=known.call.takes_lock
             )
-            site = replace(site, is_first=known.is_first)
+            site = replace(site, is_first=known.is_first, enters_project=known.enters_project)
             if not self.ledger.has_time or site.call.text != known.call.text:
                 return
             if task == "race":
@@ -138,9 +138,9 @@ class Live:
     async def _guess_on(self, site: Site, kind: str, run: Try) -> list[Race]:
         """For a type that only a test can make."""
         name = next((one for one in site.objects if site.kind_of(one) == kind), "")
-        guesser, races = self.guesser.for_one_site(), []
+        guesser, races = self.guesser.for_one_site(), list[Race]()
         for key in self.ledger.catalog.public_members(kind) if name else ():
-            await guesser.study(State(site, name), [key], run)
+            races += await guesser.study(State(site, name), [key], run)
         for guessed in guesser.sites:
             if self.ledger.has_time:
                 races += await self.racer.race(

@@ -81,6 +81,10 @@ class Reproducer:
     def _ways(self, race: Race, scripts: Sequence[Script]) -> Iterator[tuple[Script, bool]]:
         """Each with whether its calls share nothing."""
         may_be_global = any(not one.holder for one in race.reports)
+        if not self._ledger.compares_threads:
+            harness = "in_one_thread" if race.in_one_thread else "at_once"
+            yield from ((one.model_copy(update={"harness": harness}), False) for one in scripts)
+            return
         for script in scripts:
             if race.sharing == "nothing" and race.first.uses == race.second.uses:
                 yield unshared(script), True

@@ -52,6 +52,7 @@ class Site:
     key: str = ""  # of the function or member that it calls directly
     is_nested: bool = False  # in a callback, whose objects may be lent for that call alone
     is_first: bool = True  # among the first few of its operation
+    enters_project: bool = False  # it was seen to reach one of the project's operations
     points: int = 0  # at which its native code could be stopped
 
     def kind_of(self, name: str) -> str:

@@ -19,6 +19,7 @@ from ci_toolkit.explore.lab import Station
 from ci_toolkit.explore.ledger import Ledger
 from ci_toolkit.explore.live import Live, Studied, spot_of
 from ci_toolkit.explore.other_shards import reach_of_others
+from ci_toolkit.explore.provoking import Provoker
 from ci_toolkit.explore.python_code import PythonCode
 from ci_toolkit.explore.racing import Racer
 from ci_toolkit.explore.repertoire import Repertoire
@@ -76,7 +77,8 @@ class Exploring:
         }
         self._stations = [Station(suite, task, number) for number in range(context.budget)]
         self._repertoire = repertoire = Repertoire(ledger.holds_secret)
-        self._racer, self._guesser = Racer(ledger, repertoire), Guesser(ledger, repertoire)
+        self._racer = (Racer if ledger.compares_threads else Provoker)(ledger, repertoire)
+        self._guesser = Guesser(ledger, repertoire)
         self._interleaver = Interleaver(ledger, self._racer, context.coverage.sources)
         self._live = Live(ledger, repertoire, self._racer, self._interleaver, self._guesser)
         self._budget = Budget(self._stations, context.recorder, ledger.end)
@@ -104,7 +106,8 @@ class Exploring:
         recorder = self._context.recorder
         timed = {one: recorder.seconds.get(recorder.public_id(one.id)) for one in cases}
         slow = slow_ones({one: seconds for one, seconds in timed.items() if seconds is not None})
-        in_python = sorted(spread(cases), key=slow.__contains__) * surveyed["has_python"]
+        has_python = surveyed["has_python"] and self._ledger.compares_threads
+        in_python = sorted(spread(cases), key=slow.__contains__) * has_python
         python = PythonCode(self._budget, self._live, in_python, gives_up=self._has_native)
         chosen = chooser.first_choice(slow)
         unstudied = deque(one for one in chosen if one.case not in slow)

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from ci_toolkit.findings import memory
 from ci_toolkit.findings.bug_words import is_static_type, quoted, set_up_by, short
 from ci_toolkit.findings.memory import Face
 from ci_toolkit.findings.model import SCHEDULER, Finding, Remedy, StackTrace
 from ci_toolkit.sanitizer.known_code import known
-from ci_toolkit.sanitizer.matching import rule_type
+from ci_toolkit.sanitizer.tokens import EVALUATOR
 
 _LARGEST_ATOMIC = 8
 _MOST_NAMED = 6
@@ -18,6 +18,9 @@ _HOLDS_POINTER = re.compile(r"\b_?Py[A-Z_]|alloc\b|\bfree\b|\bNULL\b|\bnullptr\b
 _SCRATCH = re.compile(r"buf|scratch|te?mp|work", re.IGNORECASE)
 _MEMBERS = re.compile(r"PyMember_[GS]etOne|member_[gs]et")
 _WALKS = re.compile(r"PyDict_Next|_PySet_Next|PySequence_Fast|PyByteArray_|ob_item")
+_MAKES_OBJECT = re.compile(
+    r"_?PyObject_(?:GC_)?(?:[MC]alloc|New)|gc_alloc|Py[A-Z][a-z]+_From|PyUnicode_New"
+)
 _ON_TWO = re.compile(r"(?i)critical_?section_?2")
 _NEEDLESS_ONCE_SET_UP = ("mutex", "buffer-on-the-stack")
 
@@ -46,13 +49,35 @@ _WORDS: dict[Remedy, str] = {
     "strong-reference": "Take strong references to a container's items in place of borrowed ones.",
     "bounds": (
         "Nothing was shared, so one call has left its own memory. Look for an access past the end "
-        "of a buffer, or through a stale pointer."
+        "of a buffer, or through a stale pointer. To settle it, run "
+        "`ci-toolkit test --explore --sanitizer address`."
     ),
     "newer-binding-tool": "The race is in the code of {tool}. Build with a newer release of it.",
     "publish-last": "Build the value in a local variable, and store it only when it is complete.",
     "walk-a-copy": "Loop over a copy of the container, which another thread cannot change.",
     "one-lock": "Hold one lock from the check to the update that depends on it.",
     "lock-order": "Take the locks in one order everywhere.",
+    "after-a-callback": (
+        "Python code freed it during the call. Read the pointer and the size after that has run."
+    ),
+    "dangling-pointer": "Set the pointer to NULL where you free it, and check it before each use.",
+    "checked-arithmetic": "Check the range before you compute, or compute in a type that holds it.",
+    "unaligned-access": "Copy the bytes with memcpy, in place of casting their address.",
+}
+_SURE_OF_BOUNDS = "Check the index and the size against those of the buffer, before the access."
+# By the type of suppression that fits a report, or by a part of its kind.
+_OF_ONE_THREAD: dict[Remedy, tuple[str, ...]] = {
+    "lock-order": ("deadlock",),
+    "bounds": (
+        "bounds",
+        "object-size",
+        "buffer-overflow",
+        "buffer-underflow",
+        "container-overflow",
+    ),
+    "dangling-pointer": ("use-after-free", "double-free"),
+    "checked-arithmetic": ("signed-integer", "shift-", "divide-by-zero", "float-cast"),
+    "unaligned-access": ("alignment",),
 }
 
 
@@ -80,7 +105,7 @@ def _remedy(finding: Finding, face: Face | None) -> Remedy | None:
     if finding.tool == SCHEDULER:
         return _of_interleaving(finding)
     if face is None:
-        return "lock-order" if rule_type(finding.kind) == "deadlock" else None
+        return _without_race(finding)
     if _tool(finding, face):
         return "newer-binding-tool"
     if is_static_type(finding) or face.memory.sort == memory.STATIC_TYPE:
@@ -97,6 +122,24 @@ def _remedy(finding: Finding, face: Face | None) -> Remedy | None:
         case memory.OBJECT if face.memory.is_projects_object or not set_up_by(finding):
             return _on_object(finding)
     return _on_shared_state(finding, face)
+
+
+def _without_race(finding: Finding) -> Remedy | None:
+    if finding.rule_type == "race":
+        return None
+    if finding.calls and not finding.in_one_thread and finding.rule_type != "deadlock":
+        return "critical-section"
+    if "use-after-free" in finding.kind and finding.accesses[1:]:
+        made = (frame for one in finding.stacks if one.role == "memory" for frame in one.frames[:4])
+        if any(_MAKES_OBJECT.match(frame.function) for frame in made):
+            return "strong-reference"
+        user, release = finding.accesses[0].own_frame, finding.accesses[1].frames
+        callers = dropwhile(lambda frame: frame.function != EVALUATOR, release)
+        if user and any(frame.function == user.function for frame in callers):
+            return "after-a-callback"
+    words = f"{finding.rule_type} {finding.kind}"
+    fitting = (one for one, signs in _OF_ONE_THREAD.items() if any(map(words.__contains__, signs)))
+    return next(fitting, None)
 
 
 def _of_interleaving(finding: Finding) -> Remedy:
@@ -146,6 +189,8 @@ def _words(remedy: Remedy, findings: Sequence[Finding], faces: Mapping[str, Face
         libc=_hidden_state(first),
         tool=_tool(first, faces[first.id]) if first.id in faces else "",
     )
+    if remedy == "bounds" and first.rule_type != "race" and first.id not in faces:
+        return _SURE_OF_BOUNDS
     if remedy == "iterator-and-owner":
         others = (one for one in accesses if one.call and not _is_next(one.call) and not one.lock)
         names = quoted(dict.fromkeys(map(_name, others)), _MOST_NAMED)

@@ -8,6 +8,7 @@ from ci_toolkit.findings import memory
 from ci_toolkit.findings.memory import CONTAINER, GLOBAL, NEIGHBOUR, OBJECT, REGISTRY, Face
 from ci_toolkit.findings.model import SCHEDULER, STATIC_TYPE_REASON, Finding
 from ci_toolkit.sanitizer.known_code import known
+from ci_toolkit.sanitizer.model import THREAD_SANITIZER
 from ci_toolkit.sanitizer.readable import readable_name
 from ci_toolkit.wording import listed
 
@@ -50,7 +51,12 @@ def title(findings: Sequence[Finding], faces: Sequence[Face]) -> str:
     if findings[0].tool == SCHEDULER:
         return _interleaving_title(findings)
     if not faces:
-        functions = dict.fromkeys(findings[0].functions)
+        first = findings[0]
+        functions = dict.fromkeys(first.functions)
+        if first.tool != THREAD_SANITIZER and (
+            place := first.accesses[0].own_frame if first.accesses else None
+        ):
+            functions = {place.label: None}  # who freed the block is seldom at fault
         return findings[0].kind + (f" in {quoted(functions, 3)}" if functions else "")
     entries = [entry for face in faces for entry in set(face.entries) if entry.name]
     # Python's names say most.

@@ -10,8 +10,10 @@ from ci_toolkit.findings.advice import advise
 from ci_toolkit.findings.exposure import least
 from ci_toolkit.findings.identity import digest
 from ci_toolkit.findings.memory import BLOCK, CONTAINER, GLOBAL, STATIC_TYPE, Face
-from ci_toolkit.findings.model import SCHEDULER, Bug, Finding, Harm, Status
+from ci_toolkit.findings.model import SCHEDULER, Bug, Finding, Harm, Place, Status
 from ci_toolkit.findings.owners import ROLE_ORDER
+from ci_toolkit.sanitizer.description import part_behind
+from ci_toolkit.sanitizer.model import Frame
 
 _STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 _HARM_ORDER: tuple[Harm | None, ...] = (*get_args(Harm), None)
@@ -43,6 +45,8 @@ def _evidence(finding: Finding, face: Face | None) -> Iterator[Hashable]:
     if finding.tool == SCHEDULER:
         yield from (*finding.touched, *_stop(finding))
     if face is None:
+        for place in filter(None, (stack.own_frame for stack in finding.accesses[:1])):
+            yield from places_of_fault(finding.tool, finding.kind, place)
         return
     yield from evidence_in(face)
     # A table and its flag are set up together, and so are all the parts of a type.
@@ -50,6 +54,14 @@ def _evidence(finding: Finding, face: Face | None) -> Iterator[Hashable]:
         yield from (("set up by", one) for one in bug_words.set_up_by(finding))
     if bug_words.is_static_type(finding):
         yield STATIC_TYPE
+
+
+def places_of_fault(tool: str, kind: str, at: Frame | Place) -> Iterator[Hashable]:
+    """Several checks may object to one line, and many paths may free what one function holds."""
+    part = part_behind(tool)
+    if part and not part.compares_threads and at.line and at.origin == "code":
+        yield at.file, at.line
+        yield at.file, at.function, kind
 
 
 def evidence_in(face: Face) -> Iterator[Hashable]:

@@ -16,8 +16,8 @@ from ci_toolkit.findings.model import STATIC_TYPE_REASON, OwnerRole
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.findings.stacks import passes_through
 from ci_toolkit.runfolder import RunRecord
+from ci_toolkit.sanitizer.description import rule_type
 from ci_toolkit.sanitizer.known_code import known
-from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.model import MISMATCH_KINDS, THREAD_SANITIZER, Frame, Report, Stack
 from ci_toolkit.sanitizer.names import INTERPRETER_UNIT, is_any_library, unit_name
 
@@ -42,9 +42,8 @@ class _Case:
     def __post_init__(self) -> None:
         self.accesses = self.report.accesses
         self.telling = [frame for frame in map(stacks.telling_frame, self.accesses) if frame]
-        is_threads = self.report.tool == THREAD_SANITIZER
-        self.is_about_order = is_threads and not self.report.is_crash
-        self.is_race = is_threads and rule_type(self.report.kind) == "race"
+        self.is_about_order = self.report.tool == THREAD_SANITIZER and not self.report.is_crash
+        self.is_race = self.report.is_race
 
     @cached_property
     def memory(self) -> Memory:
@@ -139,6 +138,18 @@ def _on_page_flags(case: _Case) -> str | None:
     return INTERPRETER if case.is_race and case.accesses and is_on_flags else None
 
 
+def _zero_offset(case: _Case) -> str | None:
+    return "C" if case.report.kind.startswith("applying zero offset to null") else None
+
+
+def _interpreters_leak(case: _Case) -> str | None:
+    """Only of a run's own, whose suite has asked for leaks."""
+    if rule_type(case.report.kind, case.report.tool) != "leak" or not case.owners.knows_environment:
+        return None
+    is_at_import = passes_through(case.report.frames, known("cpython", "importing"))
+    return INTERPRETER if is_at_import or not _written(case.accesses) else None
+
+
 def _interning(case: _Case) -> str | None:
     return INTERPRETER if passes_through(case.telling, known("cpython", "interning")) else None
 
@@ -162,6 +173,13 @@ def _allocator(case: _Case) -> str | None:
 
 def _crashing_call(case: _Case) -> str | None:
     return case.owners.nearest(_written(case.accesses)) or None if case.report.is_crash else None
+
+
+def _misused_memory(case: _Case) -> str | None:
+    """Be it that the interpreter made the access, with an object that the code had released."""
+    return (
+        case.owners.nearest(_written(case.accesses)) or None if case.report.ends_process else None
+    )
 
 
 def _promised_safe(case: _Case) -> str | None:
@@ -221,6 +239,8 @@ def _by_callers(case: _Case, accesses: Sequence[Stack] | None = None) -> str:
 RULES: tuple[tuple[Callable[[_Case], str | None], Standing, str], ...] = (
     (_under_libcs_lock, "set aside", "the C library orders it with a lock of its own"),
     (_on_page_flags, "set aside", "CPython's allocator reads its own flags without a lock"),
+    (_zero_offset, "set aside", "adding zero to a null pointer does nothing, as C now promises"),
+    (_interpreters_leak, "set aside", "the interpreter or an import left it, once in a process"),
     (_up_to_libstdcxx, "unverified", "the C++ library's own atomics decide it"),
     (_in_blind_library, "unverified", "an access starts in code that is not instrumented"),
     (_handed_over, "unverified", "code that is not instrumented handed the object over"),
@@ -230,6 +250,7 @@ RULES: tuple[tuple[Callable[[_Case], str | None], Standing, str], ...] = (
     (_static_type, "finding", STATIC_TYPE_REASON),
     (_allocator, "finding", "it allocated the block"),
     (_crashing_call, "finding", "its call crashed"),
+    (_misused_memory, "finding", "its code makes the access or the release, or asks for it"),
     (_promised_safe, "finding", "CPython promises that any thread may make these calls"),
     (_passed_in, "finding", "it let two threads into a library with one handle"),
     (_by_callers, "finding", "its code makes an access, or asks for it"),

@@ -15,9 +15,11 @@ from ci_toolkit.findings.stacks import (
     telling_frame,
 )
 from ci_toolkit.records import NativeModule, RuleRecord
+from ci_toolkit.sanitizer.description import PARTS
 from ci_toolkit.sanitizer.matching import matching_rule
 from ci_toolkit.sanitizer.model import Frame, Report, Stack
 from ci_toolkit.sanitizer.names import base_name
+from ci_toolkit.sanitizer.suppressions import type_of
 
 
 class _Scope:
@@ -64,6 +66,8 @@ class _Scope:
 class LateRules:
     def __init__(self, rules: Sequence[RuleRecord], modules: Sequence[NativeModule]) -> None:
         self._unscoped = [rule for rule in rules if not rule.libraries]
+        given = {name for part in PARTS.values() for name in part.runtime_rules}
+        self._not_given = [rule for rule in self._unscoped if type_of(rule) not in given]
         self._scopes: dict[tuple[str, ...], _Scope] = {}
         for rule in rules:
             if rule.libraries:
@@ -73,6 +77,8 @@ class LateRules:
 
     def hiding(self, report: Report, *, unsuppressed: bool) -> RuleRecord | None:
         """`unsuppressed`: its process had lost its options, and so applied no rule at all."""
-        if unsuppressed and (rule := matching_rule(report, self._unscoped)):
+        if report.is_planted:  # the runtime has seen it, which is all that it is there to show
+            return None
+        if rule := matching_rule(report, self._unscoped if unsuppressed else self._not_given):
             return rule
         return next(filter(None, (scope.hiding(report) for scope in self._scopes.values())), None)

@@ -10,7 +10,6 @@ from ci_toolkit.events import NativeCalls, PythonStack, RacedPair
 from ci_toolkit.findings import stacks
 from ci_toolkit.findings.identity import label
 from ci_toolkit.sanitizer.known_code import KNOWN_CODE, known
-from ci_toolkit.sanitizer.matching import rule_type
 from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Report, Stack
 from ci_toolkit.sanitizer.names import INTERPRETER_UNIT, unit_name
 
@@ -114,8 +113,8 @@ class Face(NamedTuple):
 
 def face_of(report: Report, seen: Circumstances, types: Types) -> Face | None:
     """For a race. Exploring reports a crash only if it takes two threads, so that is one too."""
-    is_race = report.tool == THREAD_SANITIZER and rule_type(report.kind) == "race"
-    if not ((is_race and report.accesses[1:]) or (seen.pair and report.is_crash)):
+    is_crash = seen.pair and report.is_crash and report.tool == THREAD_SANITIZER
+    if not ((report.is_race and report.accesses[1:]) or is_crash):
         return None
     memory = memory_of(report, seen, types)
     accesses = report.accesses

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from ci_toolkit.events import Exposure, NotRaced, PythonFrame, Record, Sharing, Step
+from ci_toolkit.sanitizer.description import rule_type
 from ci_toolkit.sanitizer.model import Origin, Role
 
 Status = Literal["new", "known", "accepted", "unverified"]
@@ -18,7 +19,7 @@ Remedy = Literal[
     "critical-section", "iterator-and-owner", "getter", "atomic", "mutex", "buffer-on-the-stack",
     "reentrant-function", "one-time-initialization", "ready-at-import", "strong-reference",
     "locked-container", "bounds", "newer-binding-tool", "publish-last", "walk-a-copy", "one-lock",
-    "lock-order",
+    "lock-order", "after-a-callback", "dangling-pointer", "checked-arithmetic", "unaligned-access",
 ]  # fmt: skip
 SCHEDULER = "ci-toolkit"  # the `tool` of the findings that no sanitizer reports
 STATIC_TYPE_REASON = "its static type is readied at first use"
@@ -121,6 +122,7 @@ class Finding(Record):
     reproducer: str | None = None  # relative to the report
     reproducer_text: str = ""  # only from a run of an earlier release; its bug has it now
     no_reproducer: str = ""  # why
+    in_one_thread: bool = False
     when_overlapping: str = ""  # what the two calls then did, if they did harm
     replay: tuple[str, ...] = ()  # what `repro` runs
     schedule: tuple[Step, ...] = ()  # if the first call was stopped on its way
@@ -131,6 +133,10 @@ class Finding(Record):
     @property
     def accesses(self) -> list[StackTrace]:
         return [stack for stack in self.stacks if stack.role == "access"]
+
+    @property
+    def rule_type(self) -> str | None:
+        return rule_type(self.kind, self.tool)
 
     def to_json(self) -> str:
         names = list(Finding.model_fields)

@@ -15,6 +15,7 @@ _LONGEST_NAME = 60
 _HOW_TO_RUN = {
     "in_turn": "Only ThreadSanitizer sees the race: run this file with `ci-toolkit test`.",
     "at_once": "It needs a free-threaded Python, and `ci-toolkit test` shows the most.",
+    "in_one_thread": "Run this file with `ci-toolkit test --sanitizer address,undefined`.",
     "stopping": "Any Python shows it, under plain pytest.",
 }
 

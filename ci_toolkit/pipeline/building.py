@@ -81,7 +81,7 @@ def _apt_packages(targets: Sequence[Recipe], spec: Spec, *, compiles: bool = Tru
     packages: set[str] = set()
     stock = {*map(canonicalize_name, spec.prebuilt), *([] if compiles else [INTERPRETER])}
     for target in targets:
-        catalog = Catalog(target, spec.recipe_options)
+        catalog = Catalog(target, spec.recipe_options, spec.sanitizer)
         packages.update(choose_suite(target, spec.suite).apt)
         # A recipe that an option configures may be reached through a requirement.
         names = [target.name, *(setting.rpartition(".")[0] for setting in catalog.choices)]

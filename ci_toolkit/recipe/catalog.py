@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from ci_toolkit import shipped
-from ci_toolkit.conventions import INTERPRETER
+from ci_toolkit.conventions import DEFAULT_SANITIZER, INTERPRETER
 from ci_toolkit.errors import InputError, nearest
 from ci_toolkit.recipe.choices import configured
 from ci_toolkit.recipe.implied import find_recipe_file, implied_recipe, project_name
@@ -81,7 +81,13 @@ class Catalog:
     `configure`, and that over its defaults.
     """
 
-    def __init__(self, target: Recipe, given: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        target: Recipe,
+        given: Mapping[str, str] | None = None,
+        sanitizer: str = DEFAULT_SANITIZER,
+    ) -> None:
+        self._sanitizer = sanitizer
         self._loaded = {target.name: target}
         self.choices: dict[str, str] = {}
         self.in_build_order([target.name])  # loads the recipes that options may name
@@ -135,7 +141,7 @@ class Catalog:
             if recipe.name != canonicalize_name(name):
                 raise InputError(f"{recipe.where('name')}: the name should be {name!r}.")
             self._loaded[name] = recipe
-        return configured(self._loaded[name], self.choices)
+        return configured(self._loaded[name], self.choices, self._sanitizer)
 
     def in_build_order(self, names: Iterable[str]) -> list[Recipe]:
         """The named recipes and all that they need, each after what it needs."""

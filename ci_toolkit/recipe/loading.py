@@ -21,7 +21,6 @@ MAX_VALUES = 20_000  # counted after aliases are expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels."
-_SHELL_FIELD = ("build", "script")
 
 
 def _inner_types(annotation: Any) -> list[Any]:
@@ -79,7 +78,7 @@ class _Document:
         return node.value
 
     def _check_placeholders(self, text: str, place: Place, line: int) -> None:
-        if place[:2] == _SHELL_FIELD and "${{" in text:
+        if "script" in place[1:3] and place[0] in ("build", "sanitizers") and "${{" in text:
             raise self.error(
                 line,
                 "nothing is pasted into shell steps.",

@@ -139,8 +139,22 @@ class Variant(Section):
     """Shown in every report on a build with this value."""
 
 
+class ForSanitizer(Variant):
+    """What differs under one sanitizer."""
+
+    script: Words = ()
+    """In place of the build's own."""
+    source_suppressions: Words = ()
+    """Beside the recipe's own."""
+
+
+SanitizerPart = Annotated[Literal["thread", "address", "undefined"], BeforeValidator(_lower)]
+
+
 class Option(Section):
     about: str = ""
+    sanitizer: SanitizerPart | None = None
+    """Under any other sanitizer, the option changes nothing."""
     default: str
     target_default: str | None = None
     """The default where this recipe is itself the target, and not what another one needs."""
@@ -259,7 +273,7 @@ class Suite(Section):
     """A folder of tests beside the recipe. Tests run in a copy of it."""
     env: dict[VariableName, str] = {}
     sanitizer_options: dict[VariableName, str] = {}
-    """Additions to TSAN_OPTIONS."""
+    """Options of the sanitizers' runtimes. Each takes those that it has."""
     suppressions: Words = ()
     """Suppression files that apply to this suite alone."""
     timeout: float | None = Field(default=None, gt=0)
@@ -313,6 +327,8 @@ class Recipe(Section):
     build: Build = Build()
     options: dict[str, Option] = {}
     """Choices about the build, set with `--option RECIPE.NAME=VALUE`."""
+    sanitizers: dict[SanitizerPart, ForSanitizer] = {}
+    """Each applies where `--sanitizer` names it."""
     configure: dict[str, str] = {}
     """Options of other recipes, such as `numpy.simd: on`."""
     suppressions: Words = ()

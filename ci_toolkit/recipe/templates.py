@@ -1,16 +1,16 @@
 """The `${{ name }}` placeholders of recipes."""
 
+import platform
 import re
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from ci_toolkit.conventions import DEFAULT_SANITIZER
 from ci_toolkit.errors import nearest
 
-SANITIZER = "thread"
-
 _PLACEHOLDER = re.compile(r"\$\{\{\s*([^{}\s]*)\s*\}\}")
-_NAMES = ("version", "series", "sanitizer")
+_NAMES = ("version", "series", "sanitizer", "arch")
 
 SectionT = TypeVar("SectionT", bound=BaseModel)
 
@@ -27,9 +27,10 @@ def unknown_placeholder(text: str) -> str | None:
     return None
 
 
-def expand(section: SectionT, version: str) -> SectionT:
+def expand(section: SectionT, version: str, sanitizer: str = DEFAULT_SANITIZER) -> SectionT:
     """A copy of a recipe's section with its placeholders filled in."""
-    values = dict(zip(_NAMES, (version, series_of(version), SANITIZER), strict=True))
+    arch = platform.machine().replace("aarch64", "arm64")
+    values = dict(zip(_NAMES, (version, series_of(version), sanitizer, arch), strict=True))
 
     def fill(value: Any) -> Any:
         if isinstance(value, str):

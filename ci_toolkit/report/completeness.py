@@ -7,11 +7,12 @@ from ci_toolkit.events import EXPLORED_PREFIX, Problem, TestFinished
 from ci_toolkit.report.document import TestResult
 from ci_toolkit.report.runs import Run
 from ci_toolkit.report.shard_settings import Setting, settings_to_agree_on
+from ci_toolkit.sanitizer.description import sanitizer_named
 from ci_toolkit.wording import counted, listed
 
 _CHECKS = {
     "gil": ("The GIL was not off", "never checked that the GIL was off"),
-    "canary": ("The planted race was not caught", "never checked that a planted race is caught"),
+    "canary": ("The planted {} was not caught", "never checked that a planted {} is caught"),
 }
 
 # What shards of one run have in common; None where a run did not get far enough to tell.
@@ -63,11 +64,16 @@ def _reported_problems(runs: Sequence[Run]) -> Iterator[Problem]:
             yield Problem(message=f"Shard {names}: {message}", detail=problem.detail)
 
 
+def _planted(run: Run) -> str:
+    first, *others = sanitizer_named(run.record.request.sanitizer).plants
+    return "fault" if others else first["fault"]
+
+
 def _run_problems(run: Run) -> Iterator[str]:
     for check in run.checks:
         if not check.passed:
             where = f" in shard {run.record.shard}/{run.record.shards}" * (run.record.shards > 1)
-            yield f"{_CHECKS[check.check][0]}{where}. {check.detail}".rstrip()
+            yield f"{_CHECKS[check.check][0].format(_planted(run))}{where}. {check.detail}".rstrip()
     if run.finished is None:
         yield f"{run.label} did not finish: it was killed, or is still going."
     elif run.finished.interrupted:
@@ -86,7 +92,7 @@ def _missing_steps(run: Run) -> Iterator[str]:
     for name, (_, never) in _CHECKS.items():
         is_due = name != "canary" or run.record.environment.is_sanitized
         if is_due and not any(check.check == name for check in run.checks):
-            yield f"{run.label} {never}."
+            yield f"{run.label} {never.format(_planted(run))}."
     if run.collected is None:
         yield f"{run.label} never collected its tests."
     elif run.record.request.explore and run.explored is None and not run.problems:

@@ -50,6 +50,7 @@ def with_pair(finding: Finding, pair: RacedPair | None, explored: Exploration | 
     fields = {
         "calls": pair.calls,
         "sharing": pair.sharing,
+        "in_one_thread": pair.in_one_thread,
         "reproducer_text": pair.reproducer,
         "no_reproducer": pair.no_reproducer,
         "replay": pair.replay,

@@ -12,7 +12,7 @@ from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.judge import Judge
 from ci_toolkit.findings.known_bugs import KnownBugs
 from ci_toolkit.findings.memory import Types
-from ci_toolkit.findings.model import SCHEDULER, Finding
+from ci_toolkit.findings.model import Finding
 from ci_toolkit.findings.owners import Ownership
 from ci_toolkit.findings.source_lines import collect_from_checkout
 from ci_toolkit.records import EnvironmentRecord
@@ -39,7 +39,7 @@ from ci_toolkit.report.problems import by_cause
 from ci_toolkit.report.reading import LogIntake
 from ci_toolkit.report.runs import Run, load_run
 from ci_toolkit.report.shard_settings import difference_notes, own_settings
-from ci_toolkit.sanitizer.matching import rule_type
+from ci_toolkit.sanitizer.description import DEFAULT, Sanitizer, sanitizer_named
 from ci_toolkit.wording import counted, listed
 
 _MOST_TESTS_NAMED = 50
@@ -112,7 +112,7 @@ def build_report(
     verdict = _verdict(causes, findings, counting)
     if explored:
         notes[:0] = exploring.notes(explored, runs[0].record.request)  # a summary has few notes
-    elif not any(run.record.request.explore for run in runs):
+    elif _sanitizer(runs).compares_threads and not any(one.record.request.explore for one in runs):
         notes += exploring.suggestion(ownership, verdict)
     return Document(
         verdict=verdict,
@@ -145,6 +145,10 @@ def build_report(
         tests=tuple(tests),
         **setup,
     )
+
+
+def _sanitizer(runs: Sequence[Run]) -> Sanitizer:
+    return sanitizer_named(runs[0].record.request.sanitizer) if runs else DEFAULT
 
 
 def _shown(text: str) -> str:
@@ -253,7 +257,8 @@ def _blind_spots(
     if prebuilt := _prebuilt(runs):
         yield f"Prebuilt, and so not checked: {', '.join(prebuilt)}."
     if blind := environment.uninstrumented:
-        yield f"Not instrumented, so races inside them cannot be seen: {', '.join(blind)}."
+        faults = _sanitizer(runs).faults
+        yield f"Not instrumented, so {faults} inside them cannot be seen: {', '.join(blind)}."
     yield from ownership.unmatched_note()
 
 
@@ -261,7 +266,7 @@ def _masked_spots(
     findings: Sequence[Finding], found: FindingSet, runs: Sequence[Run]
 ) -> Iterator[str]:
     """The runtime stops watching an address once it has raced, until the next test."""
-    races = [one for one in findings if one.tool != SCHEDULER and rule_type(one.kind) == "race"]
+    races = [one for one in findings if one.rule_type == "race"]
     for status, race in (("known", "a known race"), ("accepted", "an accepted race")):
         excused = (one for one in races if one.status == status)
         if tests := sorted({test for one in excused for test in (*one.tests, *one.possible_tests)}):
@@ -296,6 +301,7 @@ def _notes(runs: Sequence[Run], tests: Sequence[TestResult], own_slice: bool) ->
 
 def _is_single_threaded(runs: Sequence[Run], tests: Sequence[TestResult]) -> bool:
     ran = any(test.outcome not in ("skipped", "not-run") for test in tests)
+    ran &= _sanitizer(runs).compares_threads
     # Only pytest's tests are watched for threads, and only they can be given more.
     return ran and runs[0].record.suite_kind == "pytest" and not _any_thread(runs, tests)
 

@@ -72,7 +72,10 @@ def _result(
     outcome, message = worst.outcome, worst.message
     is_explored = test.startswith(EXPLORED_PREFIX)  # once, after all rounds
     only_findings = bool(new) and outcome not in (*_FAILURES, "not-run")
-    if only_findings:
+    if worst.by_report:  # so it stands or falls with that finding
+        only_findings, outcome = bool(new), outcome if new else "xfailed"
+        failures = [one for one in failures if not one.by_report]
+    elif only_findings:
         outcome, message = "failed", listed(new)
     elif outcome not in (*_FAILURES, "not-run") and len(standing) < repeat and not is_explored:
         outcome, message = "not-run", f"It ran in {len(standing)} of {repeat} rounds."

@@ -9,11 +9,13 @@ from ci_toolkit.records import RuleRecord
 from ci_toolkit.report.document import Document, RuleHits
 from ci_toolkit.report.phrases import visible
 from ci_toolkit.sanitizer.frames import make_frame
-from ci_toolkit.sanitizer.matching import matching_rule, rule_type, template_matches
-from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Report, Stack
+from ci_toolkit.sanitizer.matching import matching_rule, template_matches
+from ci_toolkit.sanitizer.model import Report, Stack
 from ci_toolkit.sanitizer.names import base_name, function_name
 from ci_toolkit.sanitizer.suppressions import warning_for
 from ci_toolkit.wording import listed
+
+_NEVER_COUNTED = ("called_from_lib:", "interceptor_", "odr_violation:")  # by their runtimes
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,9 @@ class Adviser:
 
     def suggest(self, finding: Finding) -> Suggestion:
         """Of the rules that hide it, the one that hides the fewest other findings."""
-        type_name = rule_type(finding.kind) if finding.tool == THREAD_SANITIZER else None
+        type_name = finding.rule_type
         if type_name is None:
-            raise InputError(
-                f"No ThreadSanitizer rule can hide {finding.id} ({finding.tool}: {finding.kind})."
-            )
+            raise InputError(f"No rule can hide {finding.id} ({finding.tool}: {finding.kind}).")
         options = [self._assess(finding, rules) for rules in _by_function(finding, type_name)]
         if not options:
             return self._by_module(finding, type_name)
@@ -116,7 +116,6 @@ def unused_rules(documents: Sequence[Document], *, shipped: bool) -> list[RuleHi
     return [
         rule
         for rule in rules.values()
-        # The runtime keeps no count for called_from_lib.
-        if rule.rule not in used and not rule.rule.startswith("called_from_lib:")
+        if rule.rule not in used and not rule.rule.startswith(_NEVER_COUNTED)
         if shipped or not rule.shipped
     ]

@@ -22,8 +22,7 @@ from ci_toolkit.run.recorder import Recorder
 from ci_toolkit.run.sanitizing import Sanitizing
 from ci_toolkit.run.variables import inherited_variables
 from ci_toolkit.run.walltime import Deadlines
-from ci_toolkit.sanitizer import options as tsan
-from ci_toolkit.sanitizer.suppressions import render_rules
+from ci_toolkit.sanitizer.variables import RuntimeVariables
 from ci_toolkit.spec.model import Spec
 
 DEFAULT_TIMEOUT = 600.0
@@ -57,14 +56,11 @@ class Context:
         self.id = uuid.uuid4().hex
         self.budget = self.options.cores
         self.memory_growth_limit = 0  # bytes by which a worker may grow before it is replaced
-        self.suppression_file = temporary / "suppressions.txt"
+        self.sanitizer = sanitizer = self.environment.sanitizer
         unscoped = (rule for rule in self.sanitizing.rules if not rule.libraries)
-        self.suppression_file.write_text(render_rules(unscoped), encoding="utf-8")
-        self.sanitizer_options = {
-            **self.sanitizing.options,
-            "suppressions": str(self.suppression_file),
-            "external_symbolizer_path": str(self.environment.symbolizer or ""),
-        }
+        self._runtime = RuntimeVariables(
+            sanitizer, unscoped, temporary, self.environment.symbolizer
+        )
         self.journal = temporary / "journal"
         self.journal.touch()
         self.python_stacks = PythonStacks(self.journal)
@@ -99,8 +95,10 @@ class Context:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         variables["PWD"] = str(self.workspace.cwd)
         variables["DEBUGINFOD_URLS"] = ""  # or the symbolizer asks the network about each library
-        variables[tsan.VARIABLE] = tsan.format_options(self.sanitizer_options | sanitizer_options)
-        return variables
+        return variables | self.sanitizer_variables(sanitizer_options)
+
+    def sanitizer_variables(self, more: Mapping[str, str], separator: str = " ") -> dict[str, str]:
+        return self._runtime.with_options({**self.sanitizing.options, **more}, separator)
 
     def arguments(self) -> list[str]:
         """The caller's ARGS, with paths into the project pointing at its copy."""

@@ -9,7 +9,8 @@ from pathlib import Path
 from ci_toolkit.redaction import CACHE_TOKEN_VARIABLE, secret_values, spelled_out
 from ci_toolkit.run.scheduling.durations import read_durations
 from ci_toolkit.run.variables import passed_variables
-from ci_toolkit.sanitizer import options as tsan
+from ci_toolkit.sanitizer.description import sanitizer_named
+from ci_toolkit.sanitizer.options import accept, parse_options
 from ci_toolkit.sanitizer.suppressions import SuppressionFile, read_rules
 from ci_toolkit.secrecy import is_secret, is_token
 from ci_toolkit.spec.model import Spec
@@ -48,20 +49,23 @@ def _shown_path(path: Path) -> str:
 
 def read_inputs(options: Spec) -> CallerInputs:
     passed, notes = passed_variables(options.env)
-    written = passed.pop(tsan.VARIABLE, os.environ.get(tsan.VARIABLE, ""))
-    accepted = tsan.accept(
-        {**options.replay.sanitizer_options, **tsan.parse_options(written)}, tsan.VARIABLE
-    )
-    paths = [*options.suppressions, *filter(None, [accepted.suppression_file])]
+    sanitizer, paths = sanitizer_named(options.sanitizer), [*options.suppressions]
+    chosen = accept(options.replay.sanitizer_options, "the report", sanitizer).options
+    for name in sanitizer.variables:
+        written = parse_options(passed.pop(name, os.environ.get(name, "")), name)
+        accepted = accept(written, name, sanitizer)
+        chosen |= accepted.options
+        paths += filter(None, [accepted.suppression_file])
+        notes += accepted.notes
     for path in paths:
         read_rules(path, str(path))  # a mistake is better told before the build
     return CallerInputs(
         passed=passed,
-        sanitizer_options=accepted.options,
+        sanitizer_options=chosen,
         suppression_files=tuple(
             SuppressionFile(path.absolute(), _shown_path(path), shipped=False) for path in paths
         ),
         durations=read_durations(options.durations) if options.durations else None,
         named=tuple(name for name in passed if options.env[name] is None),
-        notes=(*notes, *accepted.notes),
+        notes=tuple(notes),
     )

@@ -46,6 +46,7 @@ class Result:
     output: str = ""
     threaded: bool = False
     called: bool = True
+    by_report: bool = False  # as in `events.TestFinished`
     newly_reached: int = 0  # native operations that no test had called before
 
     @property

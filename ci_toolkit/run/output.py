@@ -1,13 +1,13 @@
 """A test's output, kept within a cap, and the sanitizer's reports that were printed among it."""
 
 from ci_toolkit.redaction import redact
+from ci_toolkit.sanitizer.description import DEFAULT, Sanitizer
 
 CAP_BYTES = 64 * 1024  # half from the start and half from the end
 MAX_SANITIZER_BYTES = 8 * 1024 * 1024
 # Kept beyond each half until secrets are masked, so that the cut leaves no part of one.
 _MARGIN = 8 * 1024
 _HALF = CAP_BYTES // 2
-_SIGN = b"ThreadSanitizer"
 _AFTER_SIGN = 256 * 1024  # a report's two mentions of the sanitizer are closer than this
 
 
@@ -20,7 +20,8 @@ def clip(text: str, limit: int = CAP_BYTES) -> str:
 
 
 class Output:
-    def __init__(self, secrets: list[str]) -> None:
+    def __init__(self, secrets: list[str], sanitizer: Sanitizer = DEFAULT) -> None:
+        self._signs = [part.title.encode() for part in sanitizer.parts]
         self._secrets = secrets
         self._head = bytearray()
         self._tail = bytearray()
@@ -36,10 +37,10 @@ class Output:
         del self._tail[: -(CAP_BYTES + _MARGIN)]
 
     def _keep_if_sanitizer(self, data: bytes) -> None:
-        """A process that lost TSAN_OPTIONS reports here, and the cap must not drop that."""
+        """A process that lost our options reports here, and the cap must not drop that."""
         before = bytes(self._tail[-256:])
         keeping = self._size < self._keep_until
-        if _SIGN in before[-len(_SIGN) + 1 :] + data:
+        if any(sign in before[-len(sign) + 1 :] + data for sign in self._signs):
             self._keep_until = self._size + len(data) + _AFTER_SIGN
             data = data if keeping else b"\n" + before + data
         elif not keeping:

@@ -9,11 +9,12 @@ from typing import Literal
 
 from ci_toolkit import events
 from ci_toolkit.findings.bug_words import memory_words
-from ci_toolkit.findings.bugs import evidence_in
+from ci_toolkit.findings.bugs import evidence_in, places_of_fault
 from ci_toolkit.findings.identity import finding_id, functions
 from ci_toolkit.findings.judge import Judge
 from ci_toolkit.findings.memory import Circumstances, Types, face_of
 from ci_toolkit.findings.source_lines import collect_source_lines
+from ci_toolkit.findings.stacks import written_frames
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.model import Case, Result
 from ci_toolkit.run.output import clip
@@ -214,7 +215,9 @@ class Recorder:
         names = readable_names([*functions(report), *(f.function for f in report.frames)])
         places = " and ".join(dict.fromkeys(names[one] for one in functions(report)))
         memory = f" on {memory_words([face])}," if face else ""
+        own = written_frames(report.accesses[0]) if report.accesses else []
         evidence = {finding_id(report), *(evidence_in(face) if face else ())}
+        evidence.update(places_of_fault(report.tool, report.kind, own[0]) if own else ())
         self.announce(f"{report.kind}{memory} in {places}", evidence, test)
 
     def announce(self, summary: str, evidence: set[Hashable], test: str | None) -> None:
@@ -273,6 +276,7 @@ class Recorder:
             output=self._clean(result.output),
             threaded=result.threaded,
             called=result.called,
+            by_report=result.by_report,
             single_threaded_reason=self._line(case.single_threaded_reason),
         )
         self.emit(event)

@@ -4,7 +4,7 @@ import os
 
 from ci_toolkit.redaction import redact
 from ci_toolkit.run.inputs import CallerInputs
-from ci_toolkit.sanitizer import options as tsan
+from ci_toolkit.sanitizer.description import sanitizer_named
 from ci_toolkit.secrecy import is_secret
 from ci_toolkit.spec.model import RECORDED, Request, Spec
 from ci_toolkit.spec.values import with_texts_changed
@@ -20,7 +20,7 @@ def request_for(spec: Spec, inputs: CallerInputs) -> Request:
         return {
             name: text if text == public(text or "") and not is_secret(name, text or "") else None
             for name, text in variables.items()
-            if name != tsan.VARIABLE
+            if name not in sanitizer_named(spec.sanitizer).variables
         }
 
     target = spec.target or "."

@@ -119,7 +119,8 @@ async def _run(
     finally:
         suite.close()
         context.recorder.emit(context.native_calls.summary(context.recorder.calls_named))
-        context.recorder.emit(context.coverage.summary(recorder.secrets))
+        if context.sanitizer.compares_threads:
+            context.recorder.emit(context.coverage.summary(recorder.secrets))
 
 
 async def _test(

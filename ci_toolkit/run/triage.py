@@ -36,6 +36,7 @@ def _is_of_threads(context: Context, case: Case, result: Result) -> bool:
 def _can_compare(context: Context, suite: Suite) -> bool:
     environment = context.environment
     has_plain_python = environment.build_python != environment.python
+    has_plain_python &= context.sanitizer.compares_threads
     return suite.can_run_apart and has_plain_python and context.options.replay.only is None
 
 

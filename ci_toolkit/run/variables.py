@@ -36,6 +36,6 @@ def inherited_variables() -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if not is_secret(name, value) and not _OUTER_RUNNER.fullmatch(name)
-        # clang's ThreadSanitizer reads this one too, and lets it override our options.
-        if name != "UBSAN_OPTIONS"
+        # The other sanitizers read these too, and let them override our options.
+        if name not in ("UBSAN_OPTIONS", "LSAN_OPTIONS")
     }

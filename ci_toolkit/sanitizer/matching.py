@@ -1,10 +1,11 @@
-"""Decides, as ThreadSanitizer's runtime does, whether a rule hides a report."""
+"""Decides, as the sanitizers' runtimes do, whether a rule hides a report."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from ci_toolkit.records import RuleRecord
-from ci_toolkit.sanitizer.model import THREAD_SANITIZER, Frame, Report
+from ci_toolkit.sanitizer.description import rule_type
+from ci_toolkit.sanitizer.model import UB_SANITIZER, Frame, Report
 
 
 def template_matches(template: str, text: str) -> bool:
@@ -22,22 +23,9 @@ def template_matches(template: str, text: str) -> bool:
     return not dollar or body.endswith("*") or position == len(text)
 
 
-def rule_type(kind: str) -> str | None:
-    """The type of rule that applies to a kind of ThreadSanitizer report, if any does."""
-    if kind.startswith(("data race", "heap-use-after-free", "race on")):
-        return "race"
-    if kind.startswith("lock-order-inversion"):
-        return "deadlock"
-    if kind.startswith("signal"):
-        return "signal"
-    if kind == "thread leak":
-        return "thread"
-    return "mutex" if "mutex" in kind else None
-
-
 def matching_rule(report: Report, rules: Sequence[RuleRecord]) -> RuleRecord | None:
     """The rule that the runtime would credit with hiding the report."""
-    wanted = rule_type(report.kind) if report.tool == THREAD_SANITIZER else None
+    wanted = rule_type(report.kind, report.tool)
     if wanted is None:
         return None
     written = tuple(rule.rule for rule in rules)
@@ -65,7 +53,7 @@ def _candidates(report: Report, type_name: str) -> Iterator[tuple[str, str]]:
     for stack in report.stacks:
         if stack.role not in ("access", "held"):
             continue
-        for frame in stack.frames:
+        for frame in stack.frames[: 1 if report.tool == UB_SANITIZER else None]:
             yield from ((type_name, text) for text in _texts(frame))
         if type_name == "race" and stack.frames:
             yield from (("race_top", text) for text in _texts(stack.frames[0]))

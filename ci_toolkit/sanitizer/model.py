@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ci_toolkit.sanitizer.description import part_behind, rule_type
+
 THREAD_SANITIZER = "ThreadSanitizer"
 UB_SANITIZER = "UndefinedBehaviorSanitizer"
 # A block was freed in another way than it was allocated.
@@ -58,6 +60,21 @@ class Report:
     @property
     def is_crash(self) -> bool:
         return self.kind in CRASH_KINDS
+
+    @property
+    def ends_process(self) -> bool:
+        """By the sanitizer's own choice."""
+        part = part_behind(self.tool)
+        return bool(part and part.ends_process and part.title == self.tool and not self.is_crash)
+
+    @property
+    def is_planted(self) -> bool:
+        frames = (frame for stack in self.accesses for frame in stack.frames)
+        return any(frame.function.startswith("ci_toolkit_planted_") for frame in frames)
+
+    @property
+    def is_race(self) -> bool:
+        return rule_type(self.kind, self.tool) == "race"
 
     @property
     def accesses(self) -> list[Stack]:

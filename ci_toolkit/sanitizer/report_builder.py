@@ -11,7 +11,7 @@ from functools import lru_cache
 from ci_toolkit.sanitizer.frames import parse_frame, parse_trimmed_frame
 from ci_toolkit.sanitizer.headings import is_heading
 from ci_toolkit.sanitizer.model import MISMATCH_KINDS, THREAD_SANITIZER, Frame, Report, Role, Stack
-from ci_toolkit.sanitizer.tokens import token_frame, without_tokens
+from ci_toolkit.sanitizer.tokens import TOKEN_LINE, token_frame, with_tokens_of, without_tokens
 
 MAX_FRAMES = 256  # of one stack
 MAX_STACKS = 64  # of one report
@@ -101,6 +101,7 @@ class ReportBuilder:
         self._frames: list[Frame] | None = None  # of the stack being read
         self._number = -1
         self._memory = ""
+        self._tokens: re.Match[str] | None = None
         self._unparsed: list[str] = []
         self._half = ""  # the start of a frame, whose end may be on the next line
         self._half_after = 0  # lines of the report, when that was read
@@ -169,6 +170,9 @@ class ReportBuilder:
                 self._not_restored.add(len(self._stacks) - 1)
                 self._frames = None
                 self.lines.append(_NOT_RESTORED)
+        elif "Python stacks" in line and (tokens := TOKEN_LINE.search(line)):
+            self._tokens, self.pid = tokens, int(tokens[1])
+            self.lines.append(tokens[0])
         elif _RULE in line:
             self.rules += f"={_RULE}" not in line
         elif "#" in line and (start := _frame_start(line[self._past_prefix :])):
@@ -224,6 +228,8 @@ class ReportBuilder:
             return [self._leak(stack, complete or stack is not stacks[-1]) for stack in stacks]
         if self.fallback and not any(stack.role == "access" and stack.frames for stack in stacks):
             stacks.insert(0, Stack("access", "", (self.fallback,)))
+        if self._tokens:
+            stacks = with_tokens_of(self._tokens, stacks)
         if not stacks:
             self.lines[1:1] = self._unparsed
         variable = _GLOBAL.match(self._memory) if self.tool == THREAD_SANITIZER else None

@@ -8,18 +8,29 @@ from pathlib import Path
 from ci_toolkit.conventions import SOURCE_ROOT
 from ci_toolkit.errors import InputError, nearest
 from ci_toolkit.records import RuleRecord
+from ci_toolkit.sanitizer.description import PARTS
 from ci_toolkit.sanitizer.known_code import KNOWN_CODE
 from ci_toolkit.sanitizer.matching import template_matches
 from ci_toolkit.textfile import read_text
 
-RULE_TYPES = ("race", "race_top", "mutex", "thread", "signal", "deadlock", "called_from_lib")
+# One file may serve all sanitizers. Each takes the rules of its own types.
+RULE_TYPES = {
+    name.replace("-", "_"): name
+    for part in PARTS.values()
+    for name in (*part.runtime_rules, *part.rules)
+}
+# Any other type stands for one narrow check, which a project may do without.
+_NOT_FOR_EVERYTHING = {
+    *(name for part in PARTS.values() for name in part.runtime_rules),
+    *(name for part in PARTS.values() for name, kinds in part.rules.items() if not kinds),
+}
 MAX_RULE_CHARACTERS = 4096
 MAX_RULES = 10_000
 
 # gcc names lambdas `{lambda()#1}`, so only a `#` after a space starts a comment.
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//(?:\s|$))")
 _GLUED_COMMENT = re.compile(r"#(?!\d+\})")
-_SECOND_RULE = re.compile(rf"[\s,;](?:{'|'.join(RULE_TYPES)})\s*:(?!:)", re.IGNORECASE)
+_SECOND_RULE = re.compile(rf"[\s,;](?:{'|'.join(RULE_TYPES.values())})\s*:(?!:)", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u2060")) | {0xA0: " "}
 _QUOTES = ('""', "''", "``", "\u201c\u201d", "\u2018\u2019")
 _INTERPRETER_FRAMES = (
@@ -86,6 +97,10 @@ def read_rules(
     return LoadedRules(tuple(rules.values()), tuple(warnings), tuple(corrections))
 
 
+def type_of(rule: RuleRecord) -> str:
+    return rule.rule.partition(":")[0]
+
+
 def render_rules(rules: Iterable[RuleRecord]) -> str:
     return "".join(f"{rule.rule}\n" for rule in rules)
 
@@ -99,7 +114,7 @@ def warning_for(rule: str) -> str | None:
         )
     if ".*" in template or "\\" in template or re.search(r"\w\|\w", template):
         return f"{rule} looks like a regular expression, but only *, ^ and $ are special."
-    if type_name != "race_top":
+    if type_name != "race_top" and type_name in _NOT_FOR_EVERYTHING:
         for frame in _INTERPRETER_FRAMES:
             if template_matches(template, frame):
                 return (
@@ -126,11 +141,12 @@ def _normalise(line: str, place: str) -> str | None:
     if type_name not in RULE_TYPES:
         raise InputError(
             f"{place}: {written_type.strip()!r} is not a type of rule.",
-            hint=nearest(type_name, RULE_TYPES),
+            hint=nearest(type_name, RULE_TYPES.values()),
         )
     template = _unquoted(template.strip())
-    _check_template(template, f"{place}: {text!r}")
-    return f"{type_name}:{template}"
+    if template != "*" or RULE_TYPES[type_name] in _NOT_FOR_EVERYTHING:
+        _check_template(template, f"{place}: {text!r}")
+    return f"{RULE_TYPES[type_name]}:{template}"
 
 
 def _unquoted(text: str) -> str:

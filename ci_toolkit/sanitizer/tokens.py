@@ -1,4 +1,4 @@
-"""Takes the tokens for Python stacks, which call_hooks.c adds, out of a report."""
+"""Takes the tokens for Python stacks, which our own C adds, out of a report."""
 
 import re
 from itertools import pairwise
@@ -9,6 +9,10 @@ from ci_toolkit.sanitizer.model import Frame, Report, Stack
 # it in decimal, since a suppression could match letters.
 _TOKEN = re.compile(r"<null> <null> \((?:0x0*(1[0-9a-f]{11})|(\d{14}))\)\s*$")
 _NUMBERED = re.compile(r" +#(\d+) (.*)")
+# From report_hooks.c, for runtimes whose stacks cannot hold them: access, release and allocation.
+TOKEN_LINE = re.compile(
+    r"Python stacks of process (\d{1,10}): " + " ".join([r"([\da-f]{1,16})"] * 3)
+)
 _UNIT = "<token>"
 EVALUATOR = "_PyEval_EvalFrameDefault"
 
@@ -33,12 +37,23 @@ def without_tokens(stack: Stack) -> Stack:
     return stack._replace(frames=own, tokens=tuple(tokens))
 
 
+def with_tokens_of(line: re.Match[str], stacks: list[Stack]) -> list[Stack]:
+    def token(index: int, title: str) -> str:
+        if "allocated by" in title:
+            return line[4]
+        return line[3] if title.startswith("freed by") else "0" if index else line[2]
+
+    tokens = (int(token(index, stack.title), 16) for index, stack in enumerate(stacks))
+    pairs = zip(stacks, tokens, strict=True)
+    return [stack._replace(tokens=(one,)) if one else stack for stack, one in pairs]
+
+
 def text_without_tokens(report: Report) -> str:
     """With its frames numbered as in its stacks."""
     lines, dropped = [], 0
     for line in report.text.split("\n"):
         if not (frame := _NUMBERED.fullmatch(line)):
-            lines.append(line)
+            lines += [line] * (not TOKEN_LINE.match(line))
             continue
         dropped = dropped if int(frame[1]) else 0
         if _TOKEN.match(frame[2]):

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import platformdirs
 from pydantic import ValidationError, model_validator
 
+from ci_toolkit.conventions import DEFAULT_SANITIZER
 from ci_toolkit.errors import InputError
 from ci_toolkit.events import Record
 from ci_toolkit.machine import usable_cores
@@ -67,6 +68,14 @@ class Request(Record):
         (*BUILDING, "doctor"),
         shards_agree="never mind",
         more="toolchain.md",
+    )
+    sanitizer: values.SanitizerName = option(
+        DEFAULT_SANITIZER,
+        "What to look for: thread, address, undefined or address,undefined.",
+        "NAME",
+        (*BUILDING, "doctor"),
+        shards_agree="must",
+        more="sanitizers.md",
     )
     sources: values.Pairs = _of_building(
         {},

@@ -9,6 +9,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from ci_toolkit.conventions import DEFAULT_SANITIZER
+
 MAX_SLICES = 100_000
 UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"\d{1,9}(?:\.\d{1,9})?"
@@ -69,6 +71,16 @@ def _written_as(form: type, read: Callable[[Any], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: read(value) if type(value) is form else value)
 
 
+def _sanitizer(text: str) -> str:
+    name = ",".join(sorted(set(re.split(r"[\s,+]+", text.strip().lower()))))
+    if name not in SANITIZERS:
+        cause = "cannot share a process" if {*name.split(",")} <= {*SANITIZERS} else "is not known"
+        raise ValueError(f"{text!r} {cause}. Choose from {', '.join(map(repr, SANITIZERS))}.")
+    return name
+
+
+SANITIZERS = (DEFAULT_SANITIZER, "address", "undefined", "address,undefined")
+SanitizerName = Annotated[str, AfterValidator(_sanitizer)]
 AnyCase = _written_as(str, str.lower)
 Duration = Annotated[float, Field(gt=0, allow_inf_nan=False), _written_as(str, parse_duration)]
 WrittenSlice = Annotated[Slice, _written_as(str, _slice)]

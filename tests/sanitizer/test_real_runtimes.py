@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from ci_toolkit.findings.identity import finding_id, functions, general_kind
 from ci_toolkit.records import RuleRecord
-from ci_toolkit.sanitizer.matching import matching_rule, rule_type
+from ci_toolkit.sanitizer.description import rule_type
+from ci_toolkit.sanitizer.matching import matching_rule
 from ci_toolkit.sanitizer.parser import parse_text
 from ci_toolkit.sanitizer.suppressions import read_rules, render_rules
 from tests.sanitizer.runtimes import COMPILERS
@@ -145,7 +146,7 @@ def test_each_kind_is_hidden_by_the_type_of_rule_that_we_say(runtimes, fault):
     [report] = parse_text(runtimes.log("clang", "thread", fault)).reports
     types = ("race", "mutex", "thread", "signal", "deadlock")
     rules = [RuleRecord(rule=f"{name}:{functions(report)[0][-3:]}") for name in types]
-    assert matching_rule(report, rules).rule.startswith(f"{rule_type(report.kind)}:")
+    assert matching_rule(report, rules).rule.startswith(f"{rule_type(report.kind, report.tool)}:")
     assert hits(runtimes, "clang", rules, fault) == ([matching_rule(report, rules).rule], [])
 
 

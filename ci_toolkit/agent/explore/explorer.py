@@ -64,7 +64,8 @@ class Explorer:
         self._project = Project(calls.inventory, task["packages"])
         sanitizer.count_lines(trials.EXPLORING, 0, 0)
         sanitizer.stop_inlining()
-        sanitizer.add_stop_points()
+        if settings["has_runtime_thread"]:
+            sanitizer.add_stop_points()
         sanitizer.make_steady(os.urandom, True)
         self._forks = Forks(task["scratch"], settings["stacks_prefix"])
         self._tracker: Tracker | None = None
@@ -218,4 +219,4 @@ def run(settings: Start, task: ExploreTask) -> NoReturn:
     native.catch_overflows()
     native.allow_tracing_by(settings["host_pid"])
     sys.path.insert(0, os.getcwd())
-    Explorer(settings, task, Calls(settings["native_code"]), None).serve()
+    Explorer(settings, task, Calls(settings), None).serve()

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ci_toolkit.build.compiling import shims
 from ci_toolkit.build.compiling.logs import StepLog
-from ci_toolkit.build.given_python import QUIET_SANITIZER
 from ci_toolkit.build.layout import PLACEHOLDER_PREFIX, Installation
 from ci_toolkit.build.plain_python import NeedsSanitizer
 from ci_toolkit.build.planning.keys import toolchain_inputs
@@ -21,6 +20,7 @@ from ci_toolkit.cache.keys import KeyInputs, file_digest
 from ci_toolkit.cache.store import Kind, Store, Wanted
 from ci_toolkit.cache.trees import walk
 from ci_toolkit.conventions import SOURCE_ROOT
+from ci_toolkit.sanitizer.description import QUIET_VARIABLES
 from ci_toolkit.shipped import NATIVE
 from ci_toolkit.sources.uv import network_variables
 
@@ -104,6 +104,7 @@ class BuildContext:
         cflags: Sequence[str] = (),
         renamed: Mapping[Path, str],
         with_system: bool = True,
+        for_interpreter: bool = False,
     ) -> dict[str, str]:
         """Built from nothing, so that the caller's CFLAGS and the like cannot reach a build."""
         toolchain, programs = self.resolvers.toolchain, work / "bin"
@@ -121,14 +122,16 @@ class BuildContext:
             shims.write_refusing_compilers(programs)
             return variables | {"CC": "cc", "CXX": "c++"}
         cflags = [*cflags, *(toolchain.system_flags() if with_system else [])]
-        shims.write_compilers(programs, toolchain, cflags=cflags, renamed=renamed)
+        shims.write_compilers(
+            programs, toolchain, cflags=cflags, renamed=renamed, for_interpreter=for_interpreter
+        )
         cc, cxx = shims.compiler_names(toolchain)
         return variables | {
-            **shims.PAST_THE_SHIM,
+            **shims.past_the_shim(toolchain),
             **toolchain.variables(with_system=with_system),
             "CC": cc,
             "CXX": cxx,
-            "TSAN_OPTIONS": QUIET_SANITIZER,
+            **QUIET_VARIABLES,
             "CMAKE_BUILD_PARALLEL_LEVEL": str(self.jobs),
             "CI_TOOLKIT_SLOTS": str(self.slots or ""),
             "CCACHE_DIR": str(self.store.shared_folder("ccache")),
@@ -149,7 +152,7 @@ class BuildContext:
         arguments = map(str, (folder, part.prefix, PLACEHOLDER_PREFIX, skip, workers))
         log.run(
             [python, "-B", "-Wignore", "-c", _COMPILE, *arguments],
-            env={"TSAN_OPTIONS": QUIET_SANITIZER, "LANG": "C.UTF-8"},
+            env={**QUIET_VARIABLES, "LANG": "C.UTF-8"},
             cwd=part.prefix,
             doing="compiling bytecode",
         )

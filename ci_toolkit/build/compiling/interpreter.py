@@ -40,6 +40,7 @@ def build_interpreter(context: BuildContext, step: Step, entry: Path) -> None:
                     cflags=step.recipe.build.cflags,
                     renamed={source: f"{SOURCE_ROOT}/{step.name}"},
                     with_system=step.uses_system,
+                    for_interpreter=True,
                 )
                 noop = ["-O2", "-fPIC", "-c", str(NOOP_RUNTIME), "-o", "noop_runtime.o"]
                 command = [str(context.toolchain.cc), *noop]

@@ -27,13 +27,13 @@ def noop_inputs() -> dict[str, str]:
 
 
 def noop_python(context: BuildContext, python: Step, interpreter: Installation) -> Entry:
-    """A layer with that program. It is empty for the user's own interpreter, which has none."""
+    """A layer with that program. It is empty for an interpreter that has none."""
     wanted = context.wanted("noop-python", "tool", [python], noop_inputs())
 
     def fill(entry: Path) -> None:
         program = Installation(entry / "tree", interpreter.series).noop_python
         program.parent.mkdir(parents=True)
-        if not interpreter.noop_python.exists():
+        if not (interpreter.noop_python.exists() and context.toolchain.sanitizer.compares_threads):
             return
         toolchain = context.toolchain
         symbols = process.capture([toolchain.program("nm"), toolchain.runtime]).stdout

@@ -8,11 +8,12 @@ from ci_toolkit.build.compiling.logs import StepLog
 from ci_toolkit.build.layout import SUPPRESSIONS_FOLDER
 from ci_toolkit.build.planning.keys import build_variables
 from ci_toolkit.build.steps import Step
-from ci_toolkit.recipe.templates import SANITIZER
+from ci_toolkit.conventions import DEFAULT_SANITIZER
 
 
 def recipe_variables(step: Step) -> dict[str, str]:
-    ours = {"VERSION": step.version, "PYTHON_SERIES": step.series, "SANITIZER": SANITIZER}
+    sanitizer = step.wanted.inputs.get("sanitizer", DEFAULT_SANITIZER)
+    ours = {"VERSION": step.version, "PYTHON_SERIES": step.series, "SANITIZER": sanitizer}
     return ours | build_variables(step.recipe)
 
 

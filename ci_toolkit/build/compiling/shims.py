@@ -3,31 +3,18 @@
 import contextlib
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ci_toolkit.build.toolchain import SHIM_BODY, Toolchain
-from ci_toolkit.recipe.templates import SANITIZER
+from ci_toolkit.build.toolchain import MARK_HEADER, SHIM_BODY, Toolchain
 
 # A recipe's own flags follow this, so `-gline-tables-only` there wins.
 _DEBUG_INFO = "-g"
-# These come last of all, so they undo whatever would keep an access from the sanitizer.
-_WATCHFUL = (
-    "-Qunused-arguments",
-    "-fsanitize-thread-memory-access",
-    "-fsanitize-thread-func-entry-exit",
-    "-fsanitize-thread-atomics",
-    "-fno-sanitize-ignorelist",
-    *(
-        word
-        for part in ("memory-accesses", "memintrinsics", "func-entry-exit", "atomics")
-        for word in ("-mllvm", f"-tsan-instrument-{part}=1")
-    ),
-)
 # A clang that is called by its full path passes the shim by, but adds what this variable says.
-PAST_THE_SHIM = {"CCC_OVERRIDE_OPTIONS": "#" + " ".join(f"+{flag}" for flag in _WATCHFUL)}
+_PAST_THE_SHIM = "CCC_OVERRIDE_OPTIONS"
 TRACE_VARIABLE = "CI_TOOLKIT_TRACE"
 _REFUSED = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "cargo", "rustc")
 _CALLED = "compiler-was-called"
@@ -50,11 +37,28 @@ def compiler_names(toolchain: Toolchain) -> tuple[str, str]:
     return f"clang{suffix}", f"clang++{suffix}"
 
 
+def past_the_shim(toolchain: Toolchain) -> dict[str, str]:
+    flags = toolchain.sanitizer.insisting_flags
+    return {_PAST_THE_SHIM: "#" + " ".join(f"+{flag}" for flag in flags)}
+
+
 def write_compilers(
-    folder: Path, toolchain: Toolchain, *, cflags: Sequence[str], renamed: Mapping[Path, str]
+    folder: Path,
+    toolchain: Toolchain,
+    *,
+    cflags: Sequence[str],
+    renamed: Mapping[Path, str],
+    for_interpreter: bool = False,
 ) -> None:
     """`renamed` gives the names that debug information has for the build's folders."""
-    flags = [_DEBUG_INFO, *cflags, f"-fsanitize={SANITIZER}", *_WATCHFUL]
+    flags = [_DEBUG_INFO, *cflags, *toolchain.sanitizer.flags(for_interpreter=for_interpreter)]
+    marking = ""
+    if toolchain.sanitizer.parts[0].needs_mark:
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(MARK_HEADER, folder)
+        marking = (
+            f'[ $action = preprocess ] || set -- "$@" -include "${{0%/*}}/{MARK_HEADER.name}"; '
+        )
     for real, name in renamed.items():
         spellings = dict.fromkeys((str(real), os.path.realpath(real)))
         flags += [f"-fdebug-prefix-map={spelling}={name}" for spelling in spellings]
@@ -72,8 +76,8 @@ def write_compilers(
         }
         header = [f"{name}={shlex.quote(str(value))}" for name, value in settings.items()]
         header.append(f"slots=${{CI_TOOLKIT_SLOTS-}} trace=${{{TRACE_VARIABLE}-}}")
-        header.append(f"unset {' '.join(PAST_THE_SHIM)}")
-        header.append(f'with_our_flags() {{ "$@" {shlex.join(flags)} $level; }}')
+        header.append(f"unset {_PAST_THE_SHIM}")
+        header.append(f'with_our_flags() {{ {marking}"$@" {shlex.join(flags)} $level; }}')
         for name in names:
             write_program(folder / name, "\n".join([*header, SHIM_BODY.read_text()]))
     major = toolchain.major

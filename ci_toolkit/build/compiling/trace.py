@@ -16,8 +16,8 @@ _RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 # Lines of lld's map: address, load address, size, alignment, and then what lies there.
 _MAP_TEXT = re.compile(r"^ *(\w+) +\w+ +(\w+) +\d+ \.text$", re.MULTILINE)
 _MAP_INPUT = re.compile(r"^ *\w+ +\w+ +(\w+) +\d+ {9}(\S.*):\((\.[^()\n]*)\)$", re.MULTILINE)
-# Where clang and gcc put the call of __tsan_init, which every instrumented object has.
-_SANITIZER_START = re.compile(r"\.init_array\.0*(?:0|99)")
+# Where clang and gcc put the start of the runtime, which every instrumented object has.
+_SANITIZER_START = re.compile(r"\.init_array\.0*(?:0|1|99)")
 
 
 @dataclass(frozen=True)

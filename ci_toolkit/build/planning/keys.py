@@ -7,11 +7,18 @@ from os import environ
 from ci_toolkit.build.managed_toolchain import SUPPLIED
 from ci_toolkit.build.steps import BUILD_LOGIC, Step
 from ci_toolkit.build.system import library_versions
-from ci_toolkit.build.toolchain import COUNTERS, NOOP_RUNTIME, READERS_HEADER, SHIM_BODY, Toolchain
+from ci_toolkit.build.toolchain import (
+    COUNTERS,
+    MARK_HEADER,
+    NOOP_RUNTIME,
+    READERS_HEADER,
+    SHIM_BODY,
+    Toolchain,
+)
 from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
 from ci_toolkit.recipe.schema import Recipe
-from ci_toolkit.recipe.templates import SANITIZER
 from ci_toolkit.redaction import redact
+from ci_toolkit.sanitizer.description import DEFAULT
 from ci_toolkit.secrecy import is_secret
 from ci_toolkit.sources.requirements import Pinned
 
@@ -25,7 +32,12 @@ def toolchain_inputs(toolchain: Toolchain | None) -> KeyInputs:
     if toolchain is None:
         return {"compiler": "none", "build logic": BUILD_LOGIC}
     logic = digest_of([BUILD_LOGIC, *map(file_digest, (SHIM_BODY, NOOP_RUNTIME, READERS_HEADER))])
-    return {**toolchain.key_inputs(), "sanitizer": SANITIZER, "build logic": logic}
+    sanitizer = toolchain.sanitizer
+    inputs = {**toolchain.key_inputs(), "sanitizer": sanitizer.name, "build logic": logic}
+    if sanitizer is not DEFAULT:  # whose flags BUILD_LOGIC stands for
+        flags = [*sanitizer.flags(), *sanitizer.flags(for_interpreter=True)]
+        inputs["sanitizer flags"] = digest_of([*flags, file_digest(MARK_HEADER)])
+    return inputs
 
 
 def package_inputs(label: str, packages: Iterable[Pinned]) -> KeyInputs:

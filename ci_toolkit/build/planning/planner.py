@@ -27,6 +27,7 @@ from ci_toolkit.recipe.project.cibuildwheel import release_packages, release_var
 from ci_toolkit.recipe.project.metadata import Metadata
 from ci_toolkit.recipe.schema import Build, Recipe
 from ci_toolkit.recipe.templates import expand, series_of
+from ci_toolkit.sanitizer.description import sanitizer_named
 from ci_toolkit.sources.conda import CondaForge
 from ci_toolkit.sources.lock import Pins
 from ci_toolkit.sources.patches import chosen_patches
@@ -100,8 +101,13 @@ class Planner:
         self._target = target
         self._suite_name = suite_name
         suite = choose_suite(target, suite_name)
-        self._resolvers = resolvers
-        self._catalog = Catalog(target, resolvers.options.recipe_options)
+        self._resolvers, self._sanitizer = resolvers, resolvers.options.sanitizer
+        if suite.kind == "bazel" and not sanitizer_named(self._sanitizer).compares_threads:
+            raise InputError(
+                f"--sanitizer {self._sanitizer} cannot check a Bazel suite, since nothing would "
+                "show that Bazel's tests ran under it."
+            )
+        self._catalog = Catalog(target, resolvers.options.recipe_options, self._sanitizer)
         self._overrides = Overrides.read(resolvers.options, self._catalog)
         self._sources: dict[tuple[str, str], tuple[ResolvedSource, Metadata]] = {}
         if target.name in self._overrides.prebuilt and own_folder(target):
@@ -136,6 +142,12 @@ class Planner:
         if given and not is_version(spelled):
             if INTERPRETER in self._overrides.places or INTERPRETER in self._overrides.versions:
                 raise InputError("--python PATH and --source cpython contradict each other.")
+            if not sanitizer_named(self._sanitizer).compares_threads:
+                raise InputError(
+                    f"--sanitizer {self._sanitizer} needs the toolkit's own interpreter, in which "
+                    "the sanitizer can see Python's objects.",
+                    hint="Give --python a version, or add --source cpython=PATH.",
+                )
             external = check_python(given)
             wanted = Wanted(INTERPRETER, "tool", external.key_inputs())
             return Step(recipe, "interpreter", external.version, wanted, external=external)
@@ -165,7 +177,7 @@ class Planner:
         # Only now, since a tree's own version decides which patches fit it.
         source = sources.patched(source, chosen_patches(recipe, version))
         self._sources[INTERPRETER, version] = source, Metadata()
-        recipe = expand(recipe, version)
+        recipe = expand(recipe, version, self._sanitizer)
         wanted = Wanted(INTERPRETER, "recipe", self._key_inputs(recipe, version, source, ()))
         return Step(recipe, "interpreter", version, wanted, source)
 
@@ -286,7 +298,7 @@ class Planner:
                 "pyproject.toml or setup.py."
             )
         version = metadata.version or source.version
-        recipe = expand(recipe, version)
+        recipe = expand(recipe, version, self._sanitizer)
         own = [] if is_own_build else applicable(metadata.build_requires, self.python)
         written = () if recipe.build.library else recipe.build.requires
         wanted = replaced(own, applicable(written, self.python))
@@ -395,7 +407,7 @@ class Planner:
         return Plan(
             self._target,
             self._suite_name,
-            expand(self._suite.suite, target.version),
+            expand(self._suite.suite, target.version, self._sanitizer),
             (self._interpreter, *done.values()),
             tuple(pins.values()),
             source,

@@ -9,6 +9,7 @@ from ci_toolkit.recipe.catalog import Catalog, choose_suite, is_shipped, own_fol
 from ci_toolkit.recipe.known_packages import known_packages
 from ci_toolkit.recipe.project.metadata import read_metadata
 from ci_toolkit.recipe.schema import Recipe
+from ci_toolkit.sanitizer.description import sanitizer_named
 from ci_toolkit.sources import local
 from ci_toolkit.sources.resolving import is_version
 from ci_toolkit.spec.model import Spec
@@ -24,6 +25,10 @@ def has_extension_sources(files: Iterable[str]) -> bool:
 def _asks_for_instrumented_code(target: Recipe, spec: Spec) -> bool:
     is_given_python = spec.python and not is_version(spec.python.strip().lower().removesuffix("t"))
     if is_given_python or spec.sources or spec.recipe_options or target.configure:
+        return True
+    if not sanitizer_named(
+        spec.sanitizer
+    ).compares_threads:  # the plain one can show only thread bugs
         return True
     catalog = Catalog(target)
     needed = {recipe.name for recipe in catalog.in_build_order([target.name])[1:]}

@@ -52,6 +52,7 @@ _MISSING_API = re.compile(
 )
 _INTERNAL_HEADER = re.compile(rb"\bpycore_\w+\.h\b")
 _LIMITED_API = re.compile(r"limited.API.*(?:free-threaded|Py_GIL_DISABLED)", re.IGNORECASE)
+_SECOND_SANITIZER = re.compile(r"argument '-fsanitize=[\w,-]+' not allowed with '-fsanitize=")
 _CORRECT_IT = "Correct that line, or give it the flags that it needs with --build-env CFLAGS=…."
 
 
@@ -113,6 +114,9 @@ def _cause(
     finder: PackageFinder,
     unanswered: Sequence[str],
 ) -> Diagnosis:
+    if _SECOND_SANITIZER.search(output):
+        fact = "its flags ask for another sanitizer than the run's"
+        return Diagnosis(fact=fact, advice="Take -fsanitize out of them, and use --sanitizer.")
     if errors and not missing_in(f"error: {errors[0].text}"):
         file, line, text, generator, _ = errors[0]
         text = re.sub(r"; ISO C99 and later .*| \[-W[^]]*\]$", "", text)[:_LONGEST].rstrip("?")

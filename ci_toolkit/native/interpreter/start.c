@@ -3,8 +3,10 @@
 #include <Python.h>
 
 __typeof__(Py_InitializeFromConfig) __real_Py_InitializeFromConfig;
+void ci_toolkit_check_objects(void) __attribute__((weak)); /* checked_objects.c */
 
 PyStatus __wrap_Py_InitializeFromConfig(const PyConfig *given) {
+    if (ci_toolkit_check_objects) ci_toolkit_check_objects();
     /* No import turns the GIL on. PYTHON_GIL=1 and -X gil=1 are read later, and still do. */
     PyConfig config = *given;
     if (config.enable_gil < 0) config.enable_gil = 0;

@@ -19,7 +19,7 @@ static bool has_company = true;
 static PER_THREAD long tokens_listed;
 
 static void list_token(const struct operation *called) {
-    uintptr_t token = token_of_python_stack(called);
+    uintptr_t token = token_of_python_stack(called, MOST_FRAMES);
     if (token) __tsan_func_entry((void *)token), tokens_listed++;
 }
 
@@ -93,11 +93,16 @@ static PyObject *hook_one_library(PyObject *Py_UNUSED(module), PyObject *path) {
 static PyObject *follow_python(PyObject *Py_UNUSED(module), PyObject *prefix) {
     const ElfW(Sym) * symbol;
     Dl_info found;
+    const char *path = PyBytes_AsString(prefix);
+    if (!path) return NULL;
+    if (add_python_to_reports()) {
+        store_stacks_at(path);
+        count_lines_at(path);
+        note_company(true); /* so each block is visited once, as no order is to be judged */
+    }
     if (evaluator.size || !find_list_of_calls()) return Py_None;
     if (!dladdr1(_PyEval_EvalFrameDefault, &found, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
         return Py_None;
-    const char *path = PyBytes_AsString(prefix);
-    if (!path) return NULL;
     store_stacks_at(path);
     count_lines_at(path);
     page = sysconf(_SC_PAGESIZE);

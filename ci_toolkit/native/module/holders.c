@@ -5,7 +5,7 @@
 #include <internal/pycore_mimalloc.h>
 #include <sys/uio.h>
 
-#define MOST_FRAMES 256
+#define MOST_ADDRESSES 256
 #define MOST_FIELDS 64
 #define MOST_CHARACTERS 200
 
@@ -82,7 +82,7 @@ static const PyTypeObject *holder_of(const char *address) {
 
 /* The address that a report on two accesses is about. Their stacks go into its `key`. */
 static const char *address_in(void *report, uintptr_t *key) {
-    static void *volatile stack[MOST_FRAMES]; /* one thread reports at a time */
+    static void *volatile stack[MOST_ADDRESSES]; /* one thread reports at a time */
     const char *kind;
     void *address = NULL;
     int any, accesses;
@@ -90,8 +90,8 @@ static const char *address_in(void *report, uintptr_t *key) {
                            (void **)stack, 1);
     while (accesses--) {
         __tsan_get_report_mop(report, accesses, &any, &address, &any, &any, &any, (void **)stack,
-                              MOST_FRAMES);
-        for (int at = 0; at < MOST_FRAMES; stack[at++] = NULL)
+                              MOST_ADDRESSES);
+        for (int at = 0; at < MOST_ADDRESSES; stack[at++] = NULL)
             *key = *key * 31 + (uintptr_t)stack[at];
     }
     *key += (uintptr_t)address;

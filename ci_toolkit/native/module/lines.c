@@ -130,7 +130,7 @@ static int take_in(struct dl_phdr_info *loaded, size_t Py_UNUSED(size), void *ar
     show_hidden_state_to(loaded);
     if (open_table(loaded->dlpi_name, library)) {
         library->visit = visit, library->era = &era;
-        if (mode == EXPLORING) put_stop_points_into(loaded);
+        if (mode == EXPLORING && __tsan_func_entry) put_stop_points_into(loaded);
         /* The notes point into it for good. */
         dlopen(loaded->dlpi_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     }
@@ -162,6 +162,8 @@ void count_lines_at(const char *prefix) {
     Dl_info own;
     if (dladdr(count_lines_at, &own)) dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
 }
+
+bool is_collecting_tests(void) { return mode == IDLE; }
 
 void note_company(bool now_alone) { is_alone = now_alone, era++; }
 

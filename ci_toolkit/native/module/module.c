@@ -38,11 +38,13 @@ static PyObject *ci_toolkit_planted_race(PyObject *Py_UNUSED(module),
 
 /* Weak, so that the module also loads in an interpreter without the runtime. */
 void __tsan_flush_memory(void) __attribute__((weak));
+void ci_toolkit_report_again(void) __attribute__((weak));
 void __sanitizer_set_report_path(const char *prefix) __attribute__((weak));
 
-/* The runtime stops watching an address once it has raced, until its records are cleared. */
+/* The runtime stops watching an address or a line once it has reported that, until this call. */
 static PyObject *forget_accesses(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (__tsan_flush_memory) __tsan_flush_memory();
+    if (ci_toolkit_report_again) ci_toolkit_report_again();
     Py_RETURN_NONE;
 }
 
@@ -70,6 +72,10 @@ static PyObject *keep_gil_off(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(i
     Py_RETURN_NONE;
 }
 
+#ifndef START_SYMBOL /* build.sh gives that of the sanitizer in use */
+#define START_SYMBOL "__tsan_init"
+#endif
+
 /* From memory, since a test may have deleted the file by now. */
 static int calls_sanitizer(const struct dl_phdr_info *library) {
     ElfW(Addr) names = 0, size = 0;
@@ -82,7 +88,7 @@ static int calls_sanitizer(const struct dl_phdr_info *library) {
         }
     }
     if (names < library->dlpi_addr) names += library->dlpi_addr; /* the loader did not add it */
-    return size && memmem((void *)names, size, "__tsan_init", sizeof "__tsan_init");
+    return size && memmem((void *)names, size, START_SYMBOL, sizeof START_SYMBOL);
 }
 
 struct listing {
@@ -146,13 +152,13 @@ static PyMethodDef methods[] = {
 
 extern PyMethodDef ci_toolkit_call_hooks[], ci_toolkit_exploring[], ci_toolkit_holders[],
     ci_toolkit_lines[], ci_toolkit_native_calls[], ci_toolkit_overflow[], ci_toolkit_pacing[],
-    ci_toolkit_python_stacks[], ci_toolkit_stop_points[], ci_toolkit_stubs[];
+    ci_toolkit_plants[], ci_toolkit_python_stacks[], ci_toolkit_stop_points[], ci_toolkit_stubs[];
 
 static int add_functions(PyObject *module) {
     PyMethodDef *tables[] = {
         ci_toolkit_call_hooks,   ci_toolkit_exploring, ci_toolkit_holders, ci_toolkit_lines,
         ci_toolkit_native_calls, ci_toolkit_overflow,  ci_toolkit_pacing,  ci_toolkit_python_stacks,
-        ci_toolkit_stop_points,  ci_toolkit_stubs};
+        ci_toolkit_stop_points,  ci_toolkit_stubs,     ci_toolkit_plants};
     for (size_t at = 0; at < Py_ARRAY_LENGTH(tables); at++)
         if (PyModule_AddFunctions(module, tables[at])) return -1;
     return 0;

@@ -19,7 +19,6 @@
 #define PID_BITS 16
 #define FILE_BYTES (1L << OFFSET_BITS)
 #define BUCKETS (1 << 18)
-#define MOST_FRAMES 32
 #define MOST_CHARACTERS 1024
 
 struct record {
@@ -154,11 +153,13 @@ static uint32_t store_callers(uint64_t key, _PyInterpreterFrame **frames, int co
 }
 
 /* Zero in a thread that runs no Python code. */
-uintptr_t token_of_python_stack(const struct operation *called) {
+uintptr_t token_of_python_stack(const struct operation *called, int most_frames) {
     PyThreadState *thread = PyThreadState_GetUnchecked();
+    /* Without a call to tell of it, native code may have detached its thread by now. */
+    if (!thread && !__tsan_func_entry) thread = PyGILState_GetThisThreadState();
     if (!thread || (table ?: open_table()) == NO_TABLE) return 0;
     /* Recursion can make stacks without end. The last quarter is kept for single frames. */
-    int most = table->used < FILE_BYTES / 4 * 3 ? MOST_FRAMES : 1, count = 0;
+    int most = table->used < FILE_BYTES / 4 * 3 ? most_frames : 1, count = 0;
     _PyInterpreterFrame *frames[MOST_FRAMES], *frame = thread->current_frame;
     uint64_t callers = mix(3, 0);
     for (; frame && count < most; frame = frame->previous) {

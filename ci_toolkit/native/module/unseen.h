@@ -3,7 +3,8 @@
  * Each such file ends with END_UNSEEN. */
 #pragma clang attribute push(__attribute__((disable_sanitizer_instrumentation)), \
                              apply_to = function)
-#define END_UNSEEN _Pragma("clang attribute pop")
+#pragma clang attribute push(__attribute__((no_sanitize("undefined"))), apply_to = function)
+#define END_UNSEEN _Pragma("clang attribute pop") _Pragma("clang attribute pop")
 
 #define Py_BUILD_CORE_MODULE
 #include <Python.h>
@@ -48,6 +49,10 @@ struct operation *operation_entered(uintptr_t address);
 /* python_stacks.c. No code lies at such addresses, which are the runtime's own. */
 #define IS_TOKEN(address) (((address) >> 44 & 0xffff) == 1)
 void store_stacks_at(const char *prefix);
-uintptr_t token_of_python_stack(const struct operation *called);
+#define MOST_FRAMES 32
+uintptr_t token_of_python_stack(const struct operation *called, int most_frames);
+
+bool add_python_to_reports(void); /* block_history.c */
+bool is_collecting_tests(void);   /* lines.c */
 
 #pragma GCC visibility pop

@@ -23,7 +23,8 @@ from ci_toolkit.pipeline.repro.restoring import Restored
 from ci_toolkit.progress import Progress
 from ci_toolkit.report.formats.entries import find_entry
 from ci_toolkit.run.inputs import read_inputs
-from ci_toolkit.sanitizer import options as tsan
+from ci_toolkit.sanitizer.description import sanitizer_named
+from ci_toolkit.sanitizer.options import format_options
 from ci_toolkit.spec.model import Spec
 
 # One process for each attempt, since a race hides the later ones on its memory.
@@ -118,8 +119,11 @@ class Debugging:
         return [[*options, *selection] for selection in selections or [whole]]
 
     def _write_files(self, folder: Path, attempts: list[list[str]], spec: Spec) -> None:
+        sanitizer = sanitizer_named(spec.sanitizer)
         settings = {
             "attempts": list(range(len(attempts))) * spec.tries,
+            "on_report": sanitizer.parts[0].on_report,
+            "holds_locks": sanitizer.compares_threads,
             "functions": list(map(_symbols, self._findings)),
             "files": [name for one in self._findings for name in _compiled_files(one)],
         }
@@ -135,10 +139,10 @@ class Debugging:
 def _own_variables(
     variables: dict[str, str], spec: Spec, workspace: Workspace, folder: Path
 ) -> dict[str, str]:
-    log = tsan.format_options({"log_path": str(folder / "log"), "exitcode": "0"})
+    log = format_options({"log_path": str(folder / "log"), "exitcode": "0"})
     paths = (*map(str, workspace.python_path), variables.get("PYTHONPATH"))
     return {
-        tsan.VARIABLE: f"{variables[tsan.VARIABLE]} {log}",
+        **{name: f"{variables[name]} {log}" for name in sanitizer_named(spec.sanitizer).variables},
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PYTHONHASHSEED": str(spec.seed),
         "CI_TOOLKIT_DEBUG_FOLDER": str(folder),

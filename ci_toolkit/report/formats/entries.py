@@ -12,7 +12,7 @@ from ci_toolkit.wording import counted
 _WHAT_IT_TAKES = {
     "any-caller": "that any caller can meet",
     "shared-object": "that take one object in two threads",
-    "changed-argument": "that take an argument which another thread changes",
+    "changed-argument": "that take an argument which changes during the call",
     "private": "in private functions",
     None: "",
 }

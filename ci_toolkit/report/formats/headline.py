@@ -6,6 +6,7 @@ from ci_toolkit.findings.model import Checked
 from ci_toolkit.report.document import Document
 from ci_toolkit.report.formats.entries import entries
 from ci_toolkit.report.formats.overview import outcome_word
+from ci_toolkit.sanitizer.description import sanitizer_named
 from ci_toolkit.wording import counted
 
 _OUTCOME_ORDER = ("passed", "failed", "crashed", "timeout", "xfailed", "skipped", "not-run")
@@ -52,6 +53,12 @@ def _found(document: Document) -> str:
 def _covered(document: Document) -> list[str]:
     parts = []
     checked, explored = document.checked or Checked(), document.explored
+    if (
+        document.request
+        and not (used := sanitizer_named(document.request.sanitizer)).compares_threads
+    ):
+        tried = [f"{counted(explored.pairs, 'call')} explored"] if explored else []
+        return [f"checked for {used.faults}", *tried]
     if (lines := checked.lines) and lines.reached:
         # Rounded down, so that 100% means all.
         share = 100 * lines.raced // lines.reached

@@ -130,10 +130,16 @@ def memory_and_calls(finding: Finding, folder: Path = Path()) -> list[Row]:
         blocks = (stack for stack in finding.stacks if stack.role == "memory" and stack.frames)
         places = (stack.frames[stack.telling or 0] for stack in blocks)
         origin = next((f" in {place.label} at {place.where}" for place in places), "")
+        callers = (
+            stack.python[0] for stack in finding.stacks if stack.role == "memory" and stack.python
+        )
+        origin += next((f", from {one.function} at {one.file}:{one.line}" for one in callers), "")
         memory = finding.memory.removeprefix("Location is ").removesuffix(" at") + origin
         rows.append(Row("Locks" if memory.startswith("Cycle") else "Memory", memory))
     if finding.sharing:
         calls = f"{' and '.join(finding.calls)}, {_SHARING_WORDS[finding.sharing]}"
+        if finding.in_one_thread:
+            calls = f"{' then '.join(dict.fromkeys(finding.calls))}, in one thread"
         if finding.when_overlapping:
             calls += f"; called at once, they {finding.when_overlapping}"
         file = str(folder / finding.reproducer) if finding.reproducer else ""

@@ -1,4 +1,4 @@
-"""Plants a race, to prove that this run's options and suppressions let one be seen."""
+"""Plants faults, to prove that this run's options and suppressions let them be seen."""
 
 import contextlib
 from collections import Counter
@@ -10,21 +10,20 @@ from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import RunStopped, WorkerLost
 from ci_toolkit.run.processes.agents import Agents
 from ci_toolkit.run.processes.child import Child
+from ci_toolkit.wording import listed
 
-_PLANTED_FUNCTION = "ci_toolkit_planted_race"
 _FORKED_SECONDS = 60
 _MOST_IMPORTS = 50
 
 
-def _caught(child: Child) -> bool:
-    return any(
-        report.kind == "data race" and frame.function == _PLANTED_FUNCTION
-        for report in child.reports
-        for frame in report.frames
-    )
+def _missed(context: Context, child: Child) -> list[str]:
+    kinds = {report.kind for report in child.reports if report.is_planted}
+    return [one["fault"] for one in context.sanitizer.plants if one["kind"] not in kinds]
 
 
-def _why_missed(child: Child) -> str:
+def _why_missed(context: Context, child: Child) -> str:
+    if len(missed := _missed(context, child)) < len(context.sanitizer.plants):
+        return f"The sanitizer did not report the planted {listed(missed)}."
     if child.own_hits:
         return (
             f"It is hidden by the suppression {', '.join(child.own_hits)}, as real races would be."
@@ -59,15 +58,17 @@ async def check_interpreter(context: Context, agents: Agents, *, import_target: 
     recorder.check("gil", not gil, "The GIL is on, and hides races." if gil else "")
     if not gil and not is_sanitized:
         return
-    if not checked["tells_order"]:
+    if context.sanitizer.compares_threads and not checked["tells_order"]:
         recorder.note(
             "The clocks of this sanitizer's runtime could not be read. Races are still found, but "
             "no line counts as raced, and no call as concurrent."
         )
+    missed = _missed(context, child)
     if not gil:
-        recorder.check("canary", _caught(child), "" if _caught(child) else _why_missed(child))
-    if gil or not _caught(child):
-        raise RunStopped("No test was run, since none could have shown a race.")
+        recorder.check("canary", not missed, _why_missed(context, child) if missed else "")
+    if gil or missed:
+        fault = "a race" if context.sanitizer.compares_threads else "such a fault"
+        raise RunStopped(f"No test was run, since none could have shown {fault}.")
 
 
 async def check_fork(context: Context, parent: Child) -> tuple[str, Counter[str]]:
@@ -81,10 +82,10 @@ async def check_fork(context: Context, parent: Child) -> tuple[str, Counter[str]
         await child.exits_within(_FORKED_SECONDS)
     finally:
         output = child.close()
-    if _caught(child):
+    if not (missed := _missed(context, child)):
         return "", child.own_hits
     if "multi-threaded fork" in output + "".join(child.fatal_errors):
         return "importing the tests left a thread running", Counter()
     if not context.environment.is_sanitized:
         return "", Counter()
-    return "a forked process missed the planted race", Counter()
+    return f"a forked process missed the planted {missed[0]}", Counter()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ci_toolkit.environment import child_hook
-from ci_toolkit.environment.checks import TO_ACCEPT, is_excused
+from ci_toolkit.environment.checks import TO_ACCEPT, is_excused, unseen_in
 from ci_toolkit.environment.model import PRELOADED_LIBRARY, Environment
 from ci_toolkit.environment.project_code import target_modules
 from ci_toolkit.records import NativeModule
@@ -71,7 +71,7 @@ class Loaded:
             recorder.note(f"Importing {_names(failed)} failed, so that part was not checked.")
 
     def name_blind_spots(self, recorder: Recorder) -> None:
-        environment = self._environment
+        environment, sanitizer = self._environment, self._environment.sanitizer
         system: dict[str, Path] = {}
         strangers = set()
         for path in self._paths[child_hook.UNINSTRUMENTED]:
@@ -91,13 +91,16 @@ class Loaded:
         }
         for name in sorted(own):
             recorder.problem(
-                f"Races in {name} would go unseen: a test loaded it, and it was not compiled "
-                f"with ThreadSanitizer. {TO_ACCEPT}"
+                f"{unseen_in(name, sanitizer)}: a test loaded it, and it was not compiled "
+                f"with {sanitizer.title}. {TO_ACCEPT}"
             )
         if others := sorted((system.keys() - environment.linked_by_others) | (strangers - own)):
             names = listed(others, limit=10)
-            recorder.note(f"Loaded but not instrumented, so races inside cannot be seen: {names}.")
+            recorder.note(
+                f"Loaded but not instrumented, so {sanitizer.faults} inside cannot be seen: "
+                f"{names}."
+            )
         for name in sorted(system.keys() & environment.linked_by_target):
             recorder.note(how_to_instrument(system[name]))
-        if self._paths[child_hook.GIL_ASKED_FOR]:
+        if self._paths[child_hook.GIL_ASKED_FOR] and sanitizer.compares_threads:
             recorder.note("A process asked for the GIL, which hides races in that process.")

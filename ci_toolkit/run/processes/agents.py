@@ -16,10 +16,10 @@ from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import AGENT_PACKAGE, WorkerLost
 from ci_toolkit.run.processes import postmortem
 from ci_toolkit.run.processes.child import Child
-from ci_toolkit.sanitizer.options import CRASH_HANDLERS, format_options
+from ci_toolkit.sanitizer.description import QUIET_VARIABLES
+from ci_toolkit.sanitizer.options import CRASH_HANDLERS
 
 _START_SECONDS = 120  # for the interpreter and the test framework, before any of the project's code
-_QUIET = {"TSAN_OPTIONS": "report_bugs=0 exitcode=0"}
 # The folder leaves sys.path at once: tests must not see it.
 _BOOTSTRAP = "import sys; sys.path[0] = {folder!r}; import {package}; del sys.path[0]; " + (
     "from {package}.{module} import {function}; {function}()"
@@ -56,7 +56,7 @@ class Agents:
         python = [*environment.launcher, str(environment.build_python)]
         compiler = [*python, "-I", "-m", "compileall"]
         process.capture(
-            [*compiler, "-q", "--invalidation-mode=unchecked-hash", partial], env=_QUIET
+            [*compiler, "-q", "--invalidation-mode=unchecked-hash", partial], env=QUIET_VARIABLES
         )
         try:
             partial.rename(folder)
@@ -104,7 +104,9 @@ class Agents:
             "own_preload": own_preload,
             "folder": str(child.logs.folder),
             "stacks_prefix": context.python_stacks.prefix,
-            "child_options": format_options(context.sanitizer_options | unhandled),
+            "child_options": context.sanitizer_variables(unhandled),
+            "plants": [plant["call"] for plant in context.sanitizer.plants],
+            "has_runtime_thread": context.sanitizer.compares_threads,
             "host_pid": os.getpid(),
             "stacks_signal": postmortem.STACKS_SIGNAL,
             "seed": context.options.seed,

@@ -60,7 +60,7 @@ class Child(Transcript):
     @property
     def has_crashed(self) -> bool:
         """Its status does not always tell: a runtime that faults exits with 0."""
-        return bool((self.status or 0) < 0 or self.crash or self.runtime_fault)
+        return bool((self.status or 0) < 0 or self.crash or self.last_report or self.runtime_fault)
 
     @property
     def was_starved(self) -> bool:
@@ -76,7 +76,7 @@ class Child(Transcript):
         line = ",".join(map(str, passed))
         stack_bytes = (context.suite.stack_mib or 0) * 1024 * 1024
         words = [*context.environment.launcher, *command, *[line] * talks]
-        # Held open above the child: processes that lost TSAN_OPTIONS find its logs by it.
+        # Held open above the child: processes that lost our options find its logs by it.
         with self.logs.anchor.open("rb") as anchor:
             self._subreaper = process.start(
                 [*_SUBREAPER, str(control), line, str(stack_bytes), *words],
@@ -223,7 +223,8 @@ class Child(Transcript):
             return True
         if any(ancestor.pid == self.pid for ancestor in one.parents()):
             return True
-        return f"{self.logs.folder}/" in one.environ().get("TSAN_OPTIONS", "")
+        options = one.environ().get(self._context.sanitizer.variables[0], "")
+        return f"{self.logs.folder}/" in options
 
     async def linger(self) -> None:
         """After the process has exited: waits a little for those that it left behind."""

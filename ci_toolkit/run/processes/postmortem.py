@@ -15,6 +15,7 @@ from ci_toolkit import process
 from ci_toolkit.findings.identity import UNKNOWN, functions
 from ci_toolkit.run.model import AGENT_PACKAGE
 from ci_toolkit.run.processes.child import Child
+from ci_toolkit.sanitizer.readable import readable_name
 
 MAX_PROCESSES = 8
 _PYSTACK = (sys.executable, "-P", "-m", "pystack", "remote", "--no-color", "--native-all")
@@ -45,12 +46,16 @@ _REASON_TO_ABORT = re.compile(
 def cause_of_death(child: Child, output: str = "") -> str:
     """Completes "The process ..."."""
     # After a crash the runtime aborts, or exits with 0, so the status would mislead.
-    crash = child.crash
+    crash = child.crash or child.last_report
     place = (
-        "".join(f" in {name}" for name in functions(crash)[:1] if name != UNKNOWN) if crash else ""
+        "".join(f" in {readable_name(name)}" for name in functions(crash)[:1] if name != UNKNOWN)
+        if crash
+        else ""
     )
     if _TOO_DEEP in output:
         return f"crashed with a stack overflow{place}: too deep for the sanitizer ({_MOST_CALLS})"
+    if crash and crash.ends_process:
+        return f"was ended by {crash.tool}: {crash.kind}{place}"
     if crash:
         name = _SANITIZER_SIGNALS.get(crash.kind, crash.kind)
         meaning = f" ({signal.strsignal(signal.Signals[name])})" if name[:3] == "SIG" else ""

@@ -25,15 +25,17 @@ class Transcript:
         self.blame = blame or Blame()  # for whatever is reported now
         self.blame_by_prefix: dict[str, Blame] = {}  # for the processes that earlier tests started
         self.reports: list[Report] = []
-        self.has_reported = False  # a finding, or a fatal error
+        self.has_reported = False  # a fatal error, or a finding that the runtime would not repeat
+        self.last_report: Report | None = None  # with which the sanitizer ended this very process
         self.inherited_hits: Counter[str] = Counter()
         self.own_hits: Counter[str] = Counter()
         self.fatal_errors: list[str] = []
         self.runtime_fault = ""  # the first of those that was this very process's
         self._recorder, self._records = context.recorder, blame is not None
+        self._sanitizer = context.sanitizer
         self._python_stacks = context.python_stacks
         self._other_hits: Counter[str] = Counter()
-        self._output = Output(context.recorder.secrets)
+        self._output = Output(context.recorder.secrets, context.sanitizer)
         self._unfinished = (b"", 0.0)  # a report that is being written, and when it last grew
 
     @property
@@ -66,10 +68,13 @@ class Transcript:
         rulings = [self._recorder.judge.rule_on(one, seen) for one in parsed.reports]
         ruled = zip(parsed.reports, rulings, strict=True)
         shown = [one for one, ruling in ruled if ruling.standing != "suppressed"]
+        own = (one for one in parsed.reports if one.pid == self.pid and one.ends_process)
+        self.last_report = next(own, self.last_report)
         if not (shown or parsed.fatal_errors):
             self._other_hits.update(ruling.reason for ruling in rulings)
             return
-        if parsed.fatal_errors or any(ruling.standing == "finding" for ruling in rulings):
+        has_finding = any(ruling.standing == "finding" for ruling in rulings)
+        if parsed.fatal_errors or (has_finding and self._sanitizer.compares_threads):
             self.has_reported = True
         self.reports += shown[:100] + [one for one in shown[100:] if one.is_crash]
         if self._records:  # the report asks the judge again, and counts what is no finding
@@ -80,7 +85,7 @@ class Transcript:
 
     def take_output(self) -> str:
         """What was printed since the last call. Reports among it are recorded as such."""
-        output, self._output = self._output, Output(self._recorder.secrets)
+        output, self._output = self._output, Output(self._recorder.secrets, self._sanitizer)
         if text := output.sanitizer_text():
             self._record(text, parse_text(text), self.blame, unsuppressed=True)
         return output.text()

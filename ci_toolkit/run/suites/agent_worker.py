@@ -173,7 +173,8 @@ class AgentWorker(Worker):
         for one in self._running.values():
             message = f"The process {cause}{company}."
             detail = "\n".join(child.fatal_errors)
-            listener.result(one.case, Result("crashed", now - one.began, message, detail, output))
+            result = Result("crashed", now - one.began, message, detail, output)
+            listener.result(one.case, replace(result, by_report=bool(child.last_report)))
 
     async def retire(self) -> None:
         if not self._gone:

@@ -19,7 +19,6 @@ from ci_toolkit.run.selection import Selection
 from ci_toolkit.run.suites.base import Listener, Seat, Suite, Worker
 from ci_toolkit.run.suites.bazel_events import BuildEvents, TargetResult, canonical
 from ci_toolkit.run.suites.command import split_arguments
-from ci_toolkit.sanitizer import options as tsan
 from ci_toolkit.sanitizer.parser import parse_text
 
 # Bazel picks its own interpreter and flags. This line, which verbosity=1 makes the runtime print,
@@ -97,7 +96,7 @@ class _BazelWorker(Worker):
             "PYTHON_GIL": "0",
             "PYTHONHASHSEED": str(context.options.seed),
             "DEBUGINFOD_URLS": "",
-            tsan.VARIABLE: tsan.format_options(context.sanitizer_options | _INTO_TEST_LOG, ":"),
+            **context.sanitizer_variables(_INTO_TEST_LOG, ":"),
         }
         heaviest = max(map(context.weight, job.cases))
         return [
@@ -113,7 +112,7 @@ class _BazelWorker(Worker):
             *(f"--test_env={name}" for name in self._seat.variables),
             *(f"--test_env={name}={value}" for name, value in for_tests.items()),
             # The sandbox has a /tmp of its own, into which it can mount a folder but not a file.
-            f"--sandbox_add_mount_pair={context.suppression_file.parent}",
+            f"--sandbox_add_mount_pair={context.temporary}",
             "--nocache_test_results",
             "--flaky_test_attempts=1",
             "--color=no",

@@ -71,7 +71,9 @@ class _CommandWorker(Worker):
         message = f"The command {postmortem.cause_of_death(child, output)}."
         # Nothing is known about the command's threads, so nobody should be told that it had none.
         if child.has_crashed:
-            result = Result("crashed", seconds, message, "", output, True)
+            result = Result(
+                "crashed", seconds, message, "", output, True, by_report=bool(child.last_report)
+            )
         elif child.status == 0:
             result = Result("passed", seconds, output=output, threaded=True)
         elif child.status == SKIPPED_STATUS:
