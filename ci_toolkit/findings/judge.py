@@ -147,7 +147,8 @@ def _interpreters_leak(case: _Case) -> str | None:
     if rule_type(case.report.kind, case.report.tool) != "leak" or not case.owners.knows_environment:
         return None
     is_at_import = passes_through(case.report.frames, known("cpython", "importing"))
-    return INTERPRETER if is_at_import or not _written(case.accesses) else None
+    owner = case.owners.nearest(_written(case.accesses))
+    return INTERPRETER if is_at_import or owner in ("", INTERPRETER) else None
 
 
 def _interning(case: _Case) -> str | None:

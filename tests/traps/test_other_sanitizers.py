@@ -175,7 +175,7 @@ def test_threads_and_collections_in_correct_code_are_clean(errors):
             """
         }
     )
-    errors.test(*CHECKED, "other", expect=0)
+    errors.test(*CHECKED, "--", "other", expect=0)
     shutil.rmtree(errors.project / "other")
 
 
@@ -189,8 +189,8 @@ def test_exploring_finds_what_no_test_shows_and_writes_reproducers(shared_cache,
         "heap-use-after-free in `count_equal`": "after-a-callback",
     }
     shutil.copytree(run.folder / "reproducers", trap.project / "reproducers")
-    again = trap.test(*CHECKED, "reproducers", expect=1)
+    again = trap.test(*CHECKED, "--", "reproducers", expect=1)
     assert {one["title"] for one in again.report["bugs"]} == {
         one["title"] for one in run.report["bugs"]
     }
-    trap.test(*CHECKED, *FIXED, "--explore", "tests", "reproducers", expect=0)
+    trap.test(*CHECKED, *FIXED, "--explore", "--", "tests", "reproducers", expect=0)

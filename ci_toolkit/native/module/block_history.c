@@ -16,7 +16,7 @@ const char *__asan_locate_address(void *address, char *name, size_t name_size, v
                                   size_t *size) __attribute__((weak));
 
 static struct history {
-    const void *block;
+    uintptr_t block; /* inverted, so that LeakSanitizer does not take it for a reference */
     uintptr_t allocated, released;
 } histories[ENTRIES];
 
@@ -28,13 +28,13 @@ static struct history *history_of(const void *block) {
 static void on_malloc(const void *block, size_t Py_UNUSED(size)) {
     if (is_collecting_tests()) return;
     uintptr_t token = token_of_python_stack(NULL, FRAMES_OF_A_BLOCK);
-    *history_of(block) = (struct history){block, token, 0};
+    *history_of(block) = (struct history){~(uintptr_t)block, token, 0};
 }
 
 static void on_free(const void *block) {
     if (is_collecting_tests()) return;
     struct history *history = history_of(block);
-    if (history->block != block) *history = (struct history){block, 0, 0};
+    if (history->block != ~(uintptr_t)block) *history = (struct history){~(uintptr_t)block, 0, 0};
     /* A second release is the fault itself. */
     if (!history->released) history->released = token_of_python_stack(NULL, FRAMES_OF_A_BLOCK);
 }
@@ -48,7 +48,8 @@ static void python_of_report(uintptr_t tokens[3]) {
     if (!address || !__asan_get_alloc_stack(address, &block, 1, &thread)) return;
     __asan_locate_address(address, NULL, 0, &block, &size);
     struct history *history = history_of(block);
-    if (history->block == block) tokens[1] = history->released, tokens[2] = history->allocated;
+    if (history->block == ~(uintptr_t)block)
+        tokens[1] = history->released, tokens[2] = history->allocated;
 }
 
 /* False under any other runtime, and the second time. */

@@ -27,7 +27,7 @@ STAND_INS = {
     "actions/cache/save": "path key",
     "actions/upload-artifact": "name path overwrite if-no-files-found",
     "actions/download-artifact": "name pattern path",
-    "github/codeql-action/upload-sarif": "sarif_file",
+    "github/codeql-action/upload-sarif": "sarif_file category",
 }
 
 
