@@ -1,8 +1,9 @@
 """Times `ci-toolkit test` against pytest and pytest-xdist on 1,006 of NumPy's tests.
 
-    python benchmarks/run_time.py [--turns N] [--uninstrumented PYTHON]
+    python benchmarks/run_time.py [--turns N] [--uninstrumented PYTHON] [--quick] [OPTION...]
 
-They run in one environment, in turns. PYTHON, by default this one, runs the same tests on the
+They run in one environment, in turns. Each OPTION, such as --sanitizer=address, is for its build.
+--quick times only ours and pytest-xdist. PYTHON, by default this one, runs the same tests on the
 index's wheel of that NumPy. A turn takes about four minutes on two cores. Run nothing else
 meanwhile.
 """
@@ -28,7 +29,12 @@ SELECTION = (
     "numpy.lib.tests.test_shape_base",
 )
 TOOLKIT = (sys.executable, "-m", "ci_toolkit")
-ENVIRONMENT = ("numpy", "--with=pytest-xdist")
+PARSER = argparse.ArgumentParser(description=__doc__)
+PARSER.add_argument("--turns", type=int, default=3)
+PARSER.add_argument("--uninstrumented", metavar="PYTHON", default=sys.executable)
+PARSER.add_argument("--quick", action="store_true")
+ARGUMENTS, BUILD_OPTIONS = PARSER.parse_known_args()
+ENVIRONMENT = ("numpy", "--with=pytest-xdist", *BUILD_OPTIONS)
 INSTRUMENTED = (*TOOLKIT, "run", *ENVIRONMENT, "--")
 PINS = """
 from importlib.metadata import version
@@ -96,14 +102,14 @@ def time_first_run(work: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--uninstrumented", metavar="PYTHON", default=sys.executable)
-    arguments, cores = parser.parse_args(), usable_cores()
+    cores = usable_cores()
     subprocess.run([*TOOLKIT, "build-tsan", *ENVIRONMENT], check=True)
     own_times, results = [], []
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as venv:
-        work, ordinary = Path(scratch), uninstrumented(arguments.uninstrumented, Path(venv))
+        work, ordinary = (
+            Path(scratch),
+            () if ARGUMENTS.quick else uninstrumented(ARGUMENTS.uninstrumented, Path(venv)),
+        )
         ways: dict[str, Callable[[], float]] = {
             "pytest": lambda: time_pytest(work, INSTRUMENTED),
             "pytest-xdist": lambda: time_pytest(work, INSTRUMENTED, f"--numprocesses={cores}"),
@@ -111,9 +117,11 @@ def main() -> None:
             "its first run": lambda: time_first_run(work),
             "uninstrumented pytest": lambda: time_pytest(work, ordinary),
         }
+        if ARGUMENTS.quick:
+            ways = {name: ways[name] for name in ("pytest-xdist", "ci-toolkit test")}
         times: dict[str, list[float]] = {name: [] for name in ways}
         time_ours(work)  # so that no turn of it is a first run
-        for _ in range(arguments.turns):
+        for _ in range(ARGUMENTS.turns):
             for name, run in ways.items():
                 times[name].append(run())
                 outcomes, own = read_junit(work / "junit.xml")
@@ -122,7 +130,8 @@ def main() -> None:
                 print(f"{name}: {times[name][-1]:.1f} s, {len(outcomes)} tests", file=sys.stderr)
     if any(outcomes != results[0] for outcomes in results):
         sys.exit("The outcomes differ.")
-    times["pytest's time inside the tests / cores"] = [own / cores for own in own_times]
+    if own_times:
+        times["pytest's time inside the tests / cores"] = [own / cores for own in own_times]
     xdist = statistics.median(times["pytest-xdist"])
     print(f"{len(results[0]):,} tests with the same outcomes.\n")
     print("| Way | Median | Range | Ratio to xdist |\n|---|---|---|---|")

@@ -57,6 +57,6 @@ def usable_memory(root: Path = _CGROUP_ROOT, membership: Path = _MEMBERSHIP) -> 
 def require_linux() -> None:
     if sys.platform != "linux":
         raise MachineError(
-            "Building and testing under ThreadSanitizer need Linux.",
+            "Building and testing under a sanitizer need Linux.",
             hint="Add `--container debian:13` to `test` or `build-tsan`, to run it in Docker.",
         )

@@ -34,7 +34,7 @@ def show_steps(result: "BuildResult", spec: Spec) -> int:
 
 @click.command("build-tsan", cls=SpecCommand)
 def build_tsan(spec: Spec) -> int:
-    """Build targets, and all that they need, with ThreadSanitizer.
+    """Build targets, and all that they need, with a sanitizer.
 
     A TARGET is a shipped recipe (cpython, numpy, jaxlib, jax), a recipe file or a project folder.
     The default is the current folder, or cpython outside a project.

@@ -10,7 +10,7 @@ from ci_toolkit.spec.model import Spec
 
 @click.command("test", cls=SpecCommand)
 def test(spec: Spec) -> int:
-    """Run a test suite under ThreadSanitizer and report its races.
+    """Run a test suite under a sanitizer, and report its races or other faults.
 
     TARGET is a shipped recipe, a recipe file or a project folder; by default the current folder.
     Tests named in ARGS replace the suite's default selection, and options such as -k narrow it.

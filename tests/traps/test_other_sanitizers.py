@@ -1,7 +1,6 @@
 """Memory errors and undefined behaviour, from the same command as races."""
 
 import json
-import os
 import shutil
 
 import pytest
@@ -11,9 +10,7 @@ from tests.traps.conftest import Trap
 
 pytestmark = pytest.mark.e2e
 
-# Another takes an interpreter of its own.
-SANITIZER = os.environ.get("TEST_SANITIZER", "address,undefined")
-CHECKED = ("--sanitizer", SANITIZER)
+CHECKED = ("--sanitizer", "address,undefined")
 FIXED = ("--build-env", "CFLAGS=-O2 -DFIXED=1")
 FAULTS = {
     "heap_overrun": "heap-buffer-overflow",
@@ -83,6 +80,16 @@ def test_python_frames_tell_of_the_release_and_the_allocation(faulty):
 def test_the_corrected_twin_is_clean(errors):
     run = errors.test(*CHECKED, *FIXED, expect=0)
     assert run.report["outcomes"] == {"passed": 18} and "race" not in run.output
+
+
+@pytest.mark.slow  # each takes an interpreter of its own
+@pytest.mark.parametrize(("name", "bugs"), [("address", 8), ("undefined", 2)])
+def test_each_sanitizer_alone_finds_its_own(errors, name, bugs):
+    # With no guard on its memory, nothing says what such a test would do.
+    selection = ["--", "-k", "overflow or nothing"] * (name == "undefined")
+    run = errors.test("--sanitizer", name, *selection, expect=1)
+    assert len(run.report["bugs"]) == bugs
+    errors.test("--sanitizer", name, *FIXED, expect=0)
 
 
 def test_a_baseline_excuses_even_a_finding_that_ends_its_test(errors, faulty):
