@@ -112,6 +112,11 @@ sanitizers:
           s/_PyObject_HasDeferredRefcount\(op\)/op->ob_gc_bits \& _PyGC_BITS_DEFERRED/
           s/_Py_IsImmortal\(startkey\)/startkey->ob_ref_local == _Py_IMMORTAL_REFCNT_LOCAL/ }" \
           Include/internal/pycore_{object,stackref}.h Objects/dictobject.c
+      # In 3.14, an OrderedDict's last iterator frees it and then unlocks it, as pytest starts.
+      - |
+        sed -i '/^odictiter_nextkey(/,/^}/ {
+          s/PyObject \*res;/& PyObject *kept = Py_NewRef(di->di_odict);/
+          s/return res;/Py_DECREF(kept); &/ }' Objects/odictobject.c
       # The interpreter has leaks of its own, which would fail every program that lost our options.
       - |
         echo 'const char *__asan_default_options(void) { return "detect_leaks=0:allocator_may_return_null=1"; }' \
