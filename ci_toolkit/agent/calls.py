@@ -59,7 +59,7 @@ class Calls:
     """To be made before the project is imported, while the process has one thread."""
 
     def __init__(self, settings: Start) -> None:
-        code, self._sees_no_calls = settings["native_code"], not settings["has_runtime_thread"]
+        code, self._sees_no_calls = settings["native_code"], not settings["compares_threads"]
         self.inventory = Inventory(code["libraries"])
         self.packages, self._folder = code["packages"], code["folder"]
         self._can_tell_order: bool = native.can_tell_order()

@@ -196,6 +196,7 @@ class Called(TypedDict, total=False):
 class Outcome(TypedDict, total=False):
     calls: list[Called]
     errors: list[str]  # of the set-up, or of a program
+    raised: str  # by a program's own thread
     entered: list[str]
     concurrent: list[str]
     operations: list[Operation]

@@ -52,9 +52,9 @@ class Forker:
         self._runtime, self._own_processes = runtime, own_processes
         self._own_files = set(procfs.open_files().values())
         self._made = TemporaryFiles()
-        # A runtime with a thread of its own starts that anew in each fork, and notices lost ones.
-        self._has_runtime_thread = runtime.settings["has_runtime_thread"]
-        self._threads_if_alone = int(self._has_runtime_thread)
+        # Such a runtime starts a thread of its own in each fork, and notices lost ones by itself.
+        self._compares_threads = runtime.settings["compares_threads"]
+        self._threads_if_alone = int(self._compares_threads)
         self._has_lost_threads = False
         self._has_inherited_processes = False
         self._anchor = 0
@@ -127,7 +127,7 @@ class Forker:
 
     def _fork(self, order: Fork, read_positions: dict[int, int]) -> bool:
         pipes, host.descriptors = host.descriptors[:3], host.descriptors[3:]
-        has_company = not self._has_runtime_thread and len(procfs.threads()) > 1
+        has_company = not self._compares_threads and len(procfs.threads()) > 1
         if not _fork_orphan(order["name"]):
             for pipe in pipes:
                 os.close(pipe)

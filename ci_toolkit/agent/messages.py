@@ -75,8 +75,8 @@ class Start(TypedDict):
     folder: str  # for the sanitizer's logs
     stacks_prefix: str  # of the files of Python stacks
     child_options: dict[str, str]  # by variable
-    plants: list[str]
-    has_runtime_thread: bool
+    plants: list[str]  # the calls that make them
+    compares_threads: bool  # as the sanitizer's description says
     host_pid: int
     stacks_signal: int
     seed: int

@@ -88,7 +88,7 @@ def join_finished_threads() -> None:
 def plant_faults(settings: Start) -> None:
     """A race takes two threads. Any other gets a process, which its report may end."""
     for call in (getattr(native, name) for name in settings["plants"]):
-        if settings["has_runtime_thread"]:
+        if settings["compares_threads"]:
             pair = [threading.Thread(target=call) for _ in range(2)]
             for thread in pair:
                 thread.start()
@@ -98,5 +98,5 @@ def plant_faults(settings: Start) -> None:
             call()
             os._exit(0)
     with contextlib.suppress(ChildProcessError):
-        while not settings["has_runtime_thread"]:
+        while not settings["compares_threads"]:
             os.wait()

@@ -68,7 +68,10 @@ class Reproducer:
                     setup=[reproducers.as_program(script)],
                 )
             )
-            raises = tuple(sorted({*script.raises, *answer.outcome.get("errors", ())}))
+            errors = answer.outcome.get("errors", [])
+            if script.harness == "in_one_thread" and "raised" in answer.outcome:
+                errors = [answer.outcome["raised"]]
+            raises = tuple(sorted({*script.raises, *errors}))
             modules = {*script.modules, *(one.rpartition(".")[0] for one in raises)} - {""}
             writes_files = script.writes_files or "wrote" in answer.outcome
             is_same = raises == script.raises

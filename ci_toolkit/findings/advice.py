@@ -128,7 +128,7 @@ def _without_race(finding: Finding) -> Remedy | None:
     if finding.rule_type == "race":
         return None
     if finding.calls and not finding.in_one_thread and finding.rule_type != "deadlock":
-        return "critical-section"
+        return "locked-container" if finding.sharing == "argument" else "critical-section"
     if "use-after-free" in finding.kind and finding.accesses[1:]:
         made = (frame for one in finding.stacks if one.role == "memory" for frame in one.frames[:4])
         if any(_MAKES_OBJECT.match(frame.function) for frame in made):

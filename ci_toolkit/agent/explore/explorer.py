@@ -64,7 +64,7 @@ class Explorer:
         self._project = Project(calls.inventory, task["packages"])
         sanitizer.count_lines(trials.EXPLORING, 0, 0)
         sanitizer.stop_inlining()
-        if settings["has_runtime_thread"]:
+        if settings["compares_threads"]:
             sanitizer.add_stop_points()
         sanitizer.make_steady(os.urandom, True)
         self._forks = Forks(task["scratch"], settings["stacks_prefix"])

@@ -289,4 +289,4 @@ def program(bench: Bench) -> None:
     try:
         exec(compile(bench.trial["setup"][0], REPRODUCER_FILE, "exec"), {"__name__": "reproducer"})
     except BaseException as error:
-        bench.outcome["output"] = type(error).__name__
+        bench.outcome.update({"output": type(error).__name__, "raised": error_name(error)})

@@ -106,7 +106,7 @@ class Agents:
             "stacks_prefix": context.python_stacks.prefix,
             "child_options": context.sanitizer_variables(unhandled),
             "plants": [plant["call"] for plant in context.sanitizer.plants],
-            "has_runtime_thread": context.sanitizer.compares_threads,
+            "compares_threads": context.sanitizer.compares_threads,
             "host_pid": os.getpid(),
             "stacks_signal": postmortem.STACKS_SIGNAL,
             "seed": context.options.seed,

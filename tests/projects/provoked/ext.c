@@ -59,7 +59,9 @@ static PyObject *count_equal(PyObject *module, PyObject *given) {
 static PyObject *doubled(PyObject *module, PyObject *args) {
     int number;
     if (!PyArg_ParseTuple(args, "i", &number)) return NULL;
-    return PyLong_FromLong(FIXED ? number * 2L : number * 2);
+    long twice = FIXED ? number * 2L : number * 2;
+    if (number > 1000 || number < 0) return PyErr_Format(PyExc_ValueError, "%ld", twice);
+    return PyLong_FromLong(twice);
 }
 
 static PyMethodDef canvas_methods[] = {{"paint", (PyCFunction)paint, METH_NOARGS},
