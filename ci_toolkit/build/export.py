@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from packaging.utils import parse_wheel_filename
 
-from ci_toolkit.build.layout import Installation
+from ci_toolkit.build.layout import Installation, rewrite
 from ci_toolkit.cache.archives import unpack, write_tar
 from ci_toolkit.cache.entry import Entry
 from ci_toolkit.cache.keys import file_digest
@@ -30,12 +30,16 @@ class Exported:
     wheels: tuple[Path, ...]
 
 
-def _write_tarball(interpreter: Installation, trees: Iterable[Path], tarball: Path) -> None:
+def _write_tarball(
+    interpreter: Installation, trees: Iterable[Path], tarball: Path, program: Path | None
+) -> None:
     with tempfile.TemporaryDirectory(dir=tarball.parent) as scratch:
         copy = Installation(Path(scratch, TARBALL_PREFIX), interpreter.series)
         link_tree(interpreter.prefix, copy.prefix)
         for tree in trees:  # of libraries, which are found through the interpreter's RPATH
             link_tree(tree, copy.prefix)
+        if program:
+            rewrite(copy.python, program.read_bytes())
         copy.noop_python.unlink(missing_ok=True)  # it detects nothing, and could be mistaken
         # Bazel's rules look for the headers under the name that a build with the GIL has.
         copy.include.with_name(f"python{copy.series}").symlink_to(copy.include.name)
@@ -74,12 +78,19 @@ def _write_index(wheels: Iterable[Path], index: Path) -> tuple[Path, ...]:
 
 
 def write(
-    folder: Path, interpreter: Installation, entries: Sequence[Entry], toolchains: Path | None
+    folder: Path,
+    interpreter: Installation,
+    entries: Sequence[Entry],
+    toolchains: Path | None,
+    program: Path | None,
 ) -> Exported:
-    """`toolchains` is the tree of libraries that came with the compiler."""
+    """`toolchains` is the tree of libraries that came with the compiler.
+
+    `program` replaces the interpreter's, where the sanitizer needs our additions to that.
+    """
     tarball = folder / TARBALL
     trees = [toolchains, *(entry.tree for entry in entries if not entry.wheels.is_dir())]
-    _write_tarball(interpreter, filter(None, trees), tarball)
+    _write_tarball(interpreter, filter(None, trees), tarball, program)
     sha256 = file_digest(tarball)
     (folder / f"{TARBALL}.sha256").write_text(f"{sha256}  {TARBALL}\n")
     wheels = [wheel for entry in entries for wheel in sorted(entry.wheels.glob("*.whl"))]

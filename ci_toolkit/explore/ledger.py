@@ -1,12 +1,13 @@
 """Keeps what exploring has tried and found, and records it in the run."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 from ci_toolkit import events
-from ci_toolkit.explore.cases import CaseName
 from ci_toolkit.explore.evidence import Evidence, Race
 from ci_toolkit.explore.lab import Answer
 from ci_toolkit.explore.sites import Call, Site
@@ -18,6 +19,23 @@ from ci_toolkit.run.recorder import Blame
 from ci_toolkit.wording import counted
 
 _RULE = "==================\n"
+# Stored reports may name two operations behind it.
+_CASE_ID = re.compile(rf"{events.EXPLORED_PREFIX}(.+)::(nothing|object|argument)(?:\[.+\])?")
+
+
+class CaseName(NamedTuple):
+    """Exploring adds a case to the run for each type or module, and each way of sharing."""
+
+    subject: str
+    sharing: events.Sharing
+
+    @classmethod
+    def parse(cls, text: str) -> "CaseName | None":
+        found = _CASE_ID.fullmatch(text)
+        return cls(found[1], cast(events.Sharing, found[2])) if found else None
+
+    def __str__(self) -> str:
+        return f"{events.EXPLORED_PREFIX}{self.subject}::{self.sharing}"
 
 
 @dataclass(frozen=True)

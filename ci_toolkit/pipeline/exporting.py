@@ -16,12 +16,14 @@ def build_and_export(spec: Spec, progress: Progress) -> tuple[BuildResult, expor
         python, *recipes = done.plans[0].steps
         if not out.exists():
             tag_as_generated(out)
+        environment = done.environments[0]
         progress.start("export", f"writing {out}")
         exported = export.write(
             out,
             Installation(done.entries[python.key].tree, python.series),
             [done.entries[step.key] for step in recipes if not step.prebuilt],
             done.toolchain.libraries if done.toolchain else None,
+            None if environment.sanitizer.compares_threads else environment.python,
         )
         progress.finish("export", "written")
     return done.result, exported

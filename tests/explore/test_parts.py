@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_toolkit.events import SHARINGS, Script
-from ci_toolkit.explore.cases import CaseName
 from ci_toolkit.explore.choosing import spread
+from ci_toolkit.explore.ledger import CaseName
 from ci_toolkit.explore.repertoire import Repertoire
 from ci_toolkit.explore.scripts import names_in, unshared
 from ci_toolkit.explore.sites import SUBJECT, Call

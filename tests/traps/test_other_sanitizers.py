@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -136,6 +137,16 @@ def test_leaks_count_only_where_a_suite_asks(shared_cache, tmp_path, errors, ask
     )
     run = trap.test(*CHECKED, *fixed, expect=leaks)
     assert [one["functions"] for one in run.report["findings"]] == [["leak"]] * leaks
+
+
+def test_an_exported_interpreter_guards_objects_too(errors, tmp_path):
+    errors.toolkit("export", "cpython", *CHECKED, "--out", tmp_path / "out", expect=0)
+    subprocess.run(["tar", "-xf", "out/python-tsan.tar.gz"], cwd=tmp_path, check=True)
+    program = "import ctypes; it = [1]; at = id(it); {}; ctypes.string_at(at, 32)"
+    for statement, is_freed in (("del it", True), ("pass", False)):
+        command = [tmp_path / "python/bin/python3", "-c", program.format(statement)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert ("heap-use-after-free" in done.stderr, bool(done.returncode)) == (is_freed,) * 2
 
 
 def test_an_object_that_the_sanitizer_did_not_check_is_a_problem(shared_cache, tmp_path):
