@@ -128,12 +128,13 @@ def main() -> None:
                 results.append(outcomes)
                 own_times += [own] * (name == "pytest")
                 print(f"{name}: {times[name][-1]:.1f} s, {len(outcomes)} tests", file=sys.stderr)
-    if any(outcomes != results[0] for outcomes in results):
+    # Another sanitizer has findings in NumPy, which fail tests that pass under pytest.
+    if any(outcomes != results[0] for outcomes in results) and not BUILD_OPTIONS:
         sys.exit("The outcomes differ.")
     if own_times:
         times["pytest's time inside the tests / cores"] = [own / cores for own in own_times]
     xdist = statistics.median(times["pytest-xdist"])
-    print(f"{len(results[0]):,} tests with the same outcomes.\n")
+    print(f"{len(results[0]):,} tests.\n")
     print("| Way | Median | Range | Ratio to xdist |\n|---|---|---|---|")
     for name, values in times.items():
         median, spread = statistics.median(values), f"{min(values):.1f} to {max(values):.1f} s"

@@ -72,12 +72,13 @@ class Forker:
     def _project_files(self) -> dict[int, str]:
         """What the project's imports have left open."""
         symbolizer = procfs.symbolizer_pipes()
+        logs = os.path.dirname(os.path.realpath(self._runtime.folder))  # a fork opens its own
         return {
             descriptor: target
             for descriptor, target in procfs.open_files().items()
             if target not in self._own_files
             and descriptor not in symbolizer
-            and not target.startswith(("/dev/", "/proc/", "/sys/"))
+            and not target.startswith(("/dev/", "/proc/", "/sys/", f"{logs}/"))
         }
 
     def hazard(self) -> str:

@@ -89,7 +89,7 @@ class Agent:
             if test not in known:
                 host.send({"event": "unknown", "id": test})
                 continue
-            self.watch.begin(test, order["prefix"], order["seed"])
+            self.watch.begin(test, order["prefix"], order)
             host.send({"event": "started", "id": test})
             native.count_lines(_TESTING, *order["ranks"])
             verdict = run(test, order)

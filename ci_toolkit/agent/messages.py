@@ -109,6 +109,7 @@ class Run(TypedDict):
     tests: list[str]
     prefix: str  # of the logs of their child processes
     seed: int
+    report_again: bool  # the lines that UBSan has reported
     in_one_thread: bool
     ranks: list[int]  # by which it competes for the blocks that it runs; see lines.c
 

@@ -173,7 +173,7 @@ class ConcurrentWorker:
                 self._follow(name)
             else:
                 host.send({"event": "unknown", "id": name})
-        self._watch.begin("", "shared", order["seed"])
+        self._watch.begin("", "shared", order)
         self._keep_only(self._suite, {id(self._tests[name]) for name in self._unstarted})
         self._suite.run(self._outcomes)
         from_fixtures = self._outcomes.take()

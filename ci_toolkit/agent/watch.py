@@ -12,7 +12,7 @@ from time import monotonic, sleep
 
 from . import procfs
 from .channel import host
-from .messages import Finished, Verdict
+from .messages import Finished, Run, Verdict
 from .runtime import Runtime, gil_is_on, native, note_libraries
 from .thread_hooks import STARTER, ThreadHooks
 
@@ -63,11 +63,13 @@ class Watch:
         """Whether this is a process that a test forked, and that has returned from the test too."""
         return os.getpid() != self._pid
 
-    def begin(self, test: str, prefix: str, seed: int) -> None:
+    def begin(self, test: str, prefix: str, order: Run) -> None:
         self._test = test
+        if order["report_again"]:
+            native.report_again()
         self._prepare_runtime()
         self._runtime.name_children(prefix)
-        random.seed(f"{seed} {test}".encode(errors="replace"))
+        random.seed(f"{order['seed']} {test}".encode(errors="replace"))
         self._hooks.begin(test)
         self._began = (monotonic(), native.threads_started(), *_work_of_other_threads())
 

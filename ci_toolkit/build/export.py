@@ -82,7 +82,7 @@ def write(
     interpreter: Installation,
     entries: Sequence[Entry],
     toolchains: Path | None,
-    program: Path | None,
+    program: Path | None = None,
 ) -> Exported:
     """`toolchains` is the tree of libraries that came with the compiler.
 

@@ -17,7 +17,7 @@ def _nothing(*_: object) -> None:
 
 
 allow_lingering = linger = guard_thread = catch_overflows = keep_gil_off = _nothing
-count_imports = count_lines = _nothing
+count_imports = count_lines = report_again = _nothing
 follow_python = hook_library = report_to = forget_accesses = resume_skipping = _nothing
 # No native code is followed, so these have nothing to tell.
 threads_started = count_loads = int

@@ -14,6 +14,7 @@ from ci_toolkit.run.processes.child import Child
 
 RUN = {
     "do": "run",
+    "report_again": False,
     "tests": ["a::b[\n\udcff]"],
     "prefix": "p",
     "seed": 0,

@@ -73,6 +73,15 @@ def test_every_test_that_reaches_undefined_behaviour_is_named(faulty):
     assert len(finding_of(faulty, "overflow", "in_c")["tests"]) == 3
 
 
+def test_undefined_behaviour_at_import_silences_no_test_and_keeps_forks(errors):
+    text = "import in_c\nin_c.overflow(2**31 - 1)\n"
+    text += "def test_a(): in_c.overflow(2**31 - 1)\ndef test_b(): in_c.overflow(2**31 - 1)\n"
+    run = errors.lay({"other/test_early.py": text}).test(*CHECKED, "-j1", "--", "other", expect=1)
+    shutil.rmtree(errors.project / "other")
+    assert run.outcomes == {"test_a": "failed", "test_b": "failed"}
+    assert "fresh processes" not in run.notes
+
+
 def test_python_frames_tell_of_the_release_and_the_allocation(faulty):
     stacks = finding_of(faulty, "borrowed", "in_c")["stacks"]
     assert [one["python"][0]["function"] for one in stacks] == ["test_borrowed", "drop", "make"]

@@ -41,9 +41,13 @@ void __tsan_flush_memory(void) __attribute__((weak));
 void ci_toolkit_report_again(void) __attribute__((weak));
 void __sanitizer_set_report_path(const char *prefix) __attribute__((weak));
 
-/* The runtime stops watching an address or a line once it has reported that, until this call. */
+/* The runtime stops watching an address once it has raced, until its records are cleared. */
 static PyObject *forget_accesses(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (__tsan_flush_memory) __tsan_flush_memory();
+    Py_RETURN_NONE;
+}
+
+static PyObject *report_again(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     if (ci_toolkit_report_again) ci_toolkit_report_again();
     Py_RETURN_NONE;
 }
@@ -140,6 +144,7 @@ static PyObject *resume_skipping(PyObject *Py_UNUSED(module), PyObject *has_forg
 static PyMethodDef methods[] = {
     {"collide", ci_toolkit_planted_race, METH_NOARGS, NULL},
     {"forget_accesses", forget_accesses, METH_NOARGS, NULL},
+    {"report_again", report_again, METH_NOARGS, NULL},
     {"report_to", report_to, METH_O, NULL},
     {"allow_tracing_by", allow_tracing_by, METH_O, NULL},
     {"keep_gil_off", keep_gil_off, METH_NOARGS, NULL},

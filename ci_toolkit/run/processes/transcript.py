@@ -26,6 +26,7 @@ class Transcript:
         self.blame_by_prefix: dict[str, Blame] = {}  # for the processes that earlier tests started
         self.reports: list[Report] = []
         self.has_reported = False  # a fatal error, or a finding that the runtime would not repeat
+        self.has_silenced = True  # a line with a finding, as its parent's imports may have done
         self.last_report: Report | None = None  # with which the sanitizer ended this very process
         self.inherited_hits: Counter[str] = Counter()
         self.own_hits: Counter[str] = Counter()
@@ -74,6 +75,7 @@ class Transcript:
             self._other_hits.update(ruling.reason for ruling in rulings)
             return
         has_finding = any(ruling.standing == "finding" for ruling in rulings)
+        self.has_silenced |= has_finding
         if parsed.fatal_errors or (has_finding and self._sanitizer.compares_threads):
             self.has_reported = True
         self.reports += shown[:100] + [one for one in shown[100:] if one.is_crash]

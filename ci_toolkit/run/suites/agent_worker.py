@@ -70,10 +70,12 @@ class AgentWorker(Worker):
             "tests": list(waiting),
             "prefix": prefix,
             "seed": options.seed + options.replay.skipped_rounds + self._seat.round - 1,
+            "report_again": child.has_silenced,
             "in_one_thread": job.in_one_thread,
             "ranks": ranks_of(job.cases[0].id) if options.explore else [0, 0],
         }
         child.send(order)
+        child.has_silenced = False
         while waiting or self._running:
             try:
                 message = await child.receive(self._deadline())
