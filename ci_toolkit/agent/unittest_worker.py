@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from . import internals
 from .channel import describe, host
 from .messages import Continue, Event, Exit, Run, Verdict
+from .runtime import native
 
 if TYPE_CHECKING:
     from .main import Agent
@@ -215,3 +216,5 @@ class ConcurrentWorker:
             self._unstarted.pop(name, None)
             host.send(self._watch.conclude(name, verdict) if verdict else started)
             host.receive(Continue)
+            if not verdict:
+                native.report_again()

@@ -21,17 +21,17 @@ plain -shared -fPIC preload/*.c -ldl -pthread -o "$PRELOAD"
 for name in address_layout start $SOURCES; do plain -fPIE -c "interpreter/$name.c"; done
 wrapped=$(nm ./*.o | sed -n 's/.* T __wrap_/,--wrap=/p' | tr -d '\n')
 
-runtime=$FLAGS
+sanitizer=$FLAGS
 if [ -f fences.o ]; then
     # It takes the names of the runtime's atomic operations.
     nm fences.o | sed -n 's/.* T __tsan_\(.*\)/__tsan_\1 __tsan_runtime_\1/p' >renamed
     objcopy --redefine-syms=renamed "$RUNTIME" runtime.a
-    runtime=runtime.a
+    sanitizer=runtime.a
 fi
 
 cp "$PREFIX"/lib/python*/config-*/libpython*.a python.a
 ar d python.a noop_runtime.o
 # shellcheck disable=SC2086
-plain -Wl,--whole-archive $runtime python.a -Wl,--no-whole-archive \
+plain -Wl,--whole-archive $sanitizer python.a -Wl,--no-whole-archive \
     "$PREFIX"/lib/python*/config-*/python.o ./*.o "-Wl$wrapped" "@$PREFIX/libexec/link-flags" \
     -Wl,--no-as-needed -lpthread -lrt -lm -ldl -lresolv -o "$PYTHON"
