@@ -11,6 +11,7 @@ import pytest
 from ci_toolkit.agent.messages import Event, Order, decode, encode
 from ci_toolkit.run.model import RunStopped
 from ci_toolkit.run.processes.child import Child
+from ci_toolkit.sanitizer.description import DEFAULT
 
 RUN = {
     "do": "run",
@@ -93,7 +94,7 @@ def as_host(recorder):
     """Gives the host's side of a process these bytes, and returns the first event."""
 
     async def receive(data):
-        context = Mock(recorder=recorder)
+        context = Mock(recorder=recorder, sanitizer=DEFAULT)
         child = Child(context, "w1", None)
         os.write(child._channel.far_ends[1], data)
         try:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from ci_toolkit.cache.trees import remove_tree
 from tests.conftest import Toolkit
 from tests.repositories import write_files
 from tests.servers import free_port
@@ -233,6 +234,9 @@ def test_a_report_is_repeated_on_the_interpreter_that_it_came_from(run, tmp_path
 def test_the_workflow_builds_all_that_a_shard_needs(run, machine, tmp_path, unreachable):
     write_files(tmp_path / "project", SHOP)
     (machine / "cache").mkdir(exist_ok=True)
+    # A job's cache never holds one, and a build that found one would not use its layers.
+    for environment in machine.glob("cache/entries/*-environment-*"):
+        remove_tree(environment)
     (tmp_path / "ci-toolkit-cache").symlink_to(machine / "cache")
     job = dict.fromkeys(("GITHUB_WORKSPACE", "RUNNER_TEMP"), str(tmp_path)) | {
         "CI_TOOLKIT_INPUTS": json.dumps({"explore": True, "explore-time": "1s"}),

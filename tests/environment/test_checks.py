@@ -9,6 +9,7 @@ from ci_toolkit.environment.checks import Checks
 from ci_toolkit.environment.inventory import InstalledFiles
 from ci_toolkit.recipe.schema import Suite
 from ci_toolkit.records import NativeModule
+from ci_toolkit.sanitizer.description import DEFAULT
 from tests.build.plans import step
 
 BLIND = Outcome(blind=[BlindObject(library="fast.so", name="src/old.f90")])
@@ -27,7 +28,7 @@ def check(tmp_path):
         }
         files = InstalledFiles(packages={}, modules=modules, rust=rust, stripped=(), linked={})
         plan = Plan(own.recipe, "default", Suite(), (own,), (), None, ())
-        checks = Checks(plan, files, {own.key: entry})
+        checks = Checks(plan, files, {own.key: entry}, DEFAULT)
         return " ".join(checks.problems), " ".join(checks.notes)
 
     return check

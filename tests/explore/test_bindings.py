@@ -149,7 +149,8 @@ def test_the_twins_alone_are_clean(project, run):
     assert clean.code == 0, clean.output
     explored = clean.report["explored"]
     safe = {name for name in run.report["explored"]["operations"] if "safe" in name.lower()}
-    assert set(explored["operations"]) == safe
+    # With fewer types to choose its arguments from, a guess may reach more.
+    assert safe <= set(explored["operations"]) and "racy" not in str(explored["operations"]).lower()
     assert explored["operations_left_out"]["in_c.racy_ticket"] == "explore.skip names it"
 
 

@@ -158,6 +158,12 @@ def test_exploring_follows_up_what_the_judge_lets_stand_unless_it_is_cpythons(ca
 def test_every_rule_decides_some_case():
     crash = f"ERROR: ThreadSanitizer: SEGV on unknown address\n{stack('PyObject_Hash shop@f')}"
     texts = [*(text for text, *_ in CASES.values()), crash, (LOGS / "mismatch.log").read_text()]
+    texts += [
+        f"==1==ERROR: AddressSanitizer: heap-use-after-free on\n{stack('PyObject_Hash shop@f')}",
+        f"shop.c:1:1: runtime error: applying zero offset to null pointer\n{stack('shop@f')}",
+        "==1==ERROR: LeakSanitizer: detected memory leaks\nDirect leak of 8 byte(s) in 1 object(s)"
+        f" allocated from:\n{stack('tsan@malloc PyUnicode_New')}",
+    ]
     reports = [parse_text(text).reports[0] for text in texts]
     reasons = {Judge([RECORD]).rule_on(one, Circumstances()).reason for one in reports}
     assert reasons == {reason for *_, reason in RULES}

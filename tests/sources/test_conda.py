@@ -72,7 +72,7 @@ def test_a_lock_names_no_server_and_installs_what_was_solved(mirror, tmp_path):
     (tmp_path / "server/files/conda-forge/noarch/repodata.json").unlink()
     with Store(tmp_path / "another cache") as store:
         forge, _ = forge_for(store, lock)
-        forge.install("tool", forge.resolve("tool", ["tool"]), folder, "/its/place")
+        forge.install("tool", forge.resolve("tool", ["tool"]), folder, "/its/place", step="tool")
         assert list(store.partial.iterdir()) == []
     assert [path.read_text() for path in folder.glob("*.txt")] == ["/its/place"] * 2
 
@@ -84,8 +84,8 @@ def test_a_package_with_other_content_than_was_pinned_is_refused(mirror, tmp_pat
         forge, _ = forge_for(store)
         solved = forge.resolve("base", ["base"])
         (channel / "tool-1.0-0.tar.bz2").replace(channel / "base-1.0-0.tar.bz2")
-        with pytest.raises(SourceError, match="base could not be fetched"):
-            forge.install("base", solved, tmp_path / "installed", "/its/place")
+        with pytest.raises(SourceError, match="Could not fetch base"):
+            forge.install("base", solved, tmp_path / "installed", "/its/place", step="tool")
     assert not list(tmp_path.glob("installed/*.txt"))
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ci_toolkit.errors import InputError
 from ci_toolkit.spec.model import Spec
-from ci_toolkit.spec.values import Slice
+from ci_toolkit.spec.values import SANITIZERS, Slice
 
 # What could mean something to a shell, to click, to JSON or to a here-document.
 AWKWARD = st.lists(
@@ -28,8 +28,8 @@ def values(option, texts, folder):
     }
     if Path in found:
         texts = NAMES.map(lambda name: folder / option.name / f"a {name}é")
-    if option.choices:
-        return st.sampled_from(option.choices)
+    if choices := option.choices or {"sanitizer": SANITIZERS}.get(option.name):
+        return st.sampled_from(choices)
     if Slice in found:
         return st.integers(1, 9).flatmap(lambda n: st.builds(Slice, st.integers(1, n), st.just(n)))
     if dict in found:

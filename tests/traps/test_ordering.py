@@ -168,10 +168,10 @@ def test_the_patch_is_an_option_and_fails_clearly_on_another_tree(trap, tmp_path
 
     assert key() != key("--option", "cpython.refcounts=stock")
     (tmp_path / "Include").mkdir()
-    for version, code, cause in (("3.14.1", 3, "does not apply"), ("3.99.0", 2, "no patch")):
+    for version in ("3.14.1", "3.99.0"):
         (tmp_path / "Include/patchlevel.h").write_text(f'#define PY_VERSION "{version}"\n')
-        done = project.toolkit("build-tsan", "cpython", f"--source=cpython={tmp_path}", expect=code)
-        assert cause in done.output
+        done = project.toolkit("build-tsan", "cpython", f"--source=cpython={tmp_path}", expect=3)
+        assert "does not apply" in done.output
         assert "--option cpython.refcounts=stock" in done.output
 
 

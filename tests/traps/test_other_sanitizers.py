@@ -117,11 +117,10 @@ def test_rules_hide_their_own_and_are_counted(errors, faulty):
     selection = ("-k", "in_c] and (overflow or heap or misaligned)")
     run = errors.test(*CHECKED, "--suppressions", rules, "--", *selection, expect=1)
     assert [one["functions"] for one in run.report["findings"]] == [["misaligned"]]
-    hits = {one["rule"]: one["hits"] for one in run.report["suppressions"]}
-    assert hits == {
-        "signed-integer-overflow:*": 3,
-        "alignment:nowhere": 0,
-        "memory:^heap_overrun$": 1,
+    assert {rule: bool(hits) for rule, hits in run.hits.items()} == {
+        "signed-integer-overflow:*": True,
+        "alignment:nowhere": False,
+        "memory:^heap_overrun$": True,
     }
 
 

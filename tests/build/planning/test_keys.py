@@ -27,7 +27,7 @@ ALTERNATIVES = st.one_of(
 
 
 def inputs(needs=(), **fields):
-    return recipe_inputs(Recipe(name="demo", **fields), needs)
+    return recipe_inputs(Recipe(name="demo", **fields), needs, None)
 
 
 def key(needs=(), **fields):

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from pathlib import Path
@@ -67,9 +68,12 @@ def test_no_script_holds_an_expression_and_every_action_is_pinned():
     "caller", sorted((ROOT / "workflows").iterdir()), ids=lambda path: path.name
 )
 def test_the_callers_give_only_declared_inputs(caller):
-    given = yaml.safe_load(caller.read_text())["jobs"]["tsan"]["with"]
-    assert set(given) <= set(DECLARED)
-    assert spec_of(inputs(**given)).shards >= 1
+    job = yaml.safe_load(caller.read_text())["jobs"]["tsan"]
+    assert set(job["with"]) <= set(DECLARED)
+    for name in job.get("strategy", {}).get("matrix", {}).get("sanitizer", ["thread"]):
+        text = json.dumps(job["with"]).replace("${{ matrix.sanitizer }}", name)
+        spec = spec_of(inputs(**json.loads(text)))
+        assert spec.shards >= 1 and spec.sanitizer == name
 
 
 def test_a_shard_gets_the_inputs_as_they_were_written(job):

@@ -65,7 +65,8 @@ class Run:
 
     @property
     def report(self):
-        return json.loads((self.artifacts / "tsan-report/report.json").read_text())
+        (file,) = self.artifacts.glob("*report*/report.json")
+        return json.loads(file.read_text())
 
 
 @dataclass
@@ -206,8 +207,28 @@ def test_each_call_of_a_matrix_keeps_its_report(github):
     assert verdicts == ["clean", "failed"]
 
 
+def test_numpys_workflow_runs_both_sorts_of_job(github, shared_cache):
+    """On the zoo, since NumPy's builds would take half an hour."""
+    push = ("--remote-cache", github.store / "remote", "--push")
+    build = ("build-tsan", "cpython", "--sanitizer", "address,undefined")
+    Toolkit(shared_cache, github.store)(*build, *push, expect=0)
+    given = {"target": "", "source": "", "python": "", "shards": 1, "args": "tests/test_clean.py"}
+    caller = github.caller("numpy.yml", given)
+    for job in caller["jobs"].values():
+        job["strategy"]["max-parallel"] = 1
+    run = github.call(caller)
+    assert run.green
+    for name in ("thread", "address,undefined"):
+        report = json.loads((run.artifacts / f"report-{name}/report.json").read_text())
+        assert (report["verdict"], report["request"]["sanitizer"]) == ("clean", name)
+    assert json.loads((github.store / "code-scanning.sarif").read_text())["runs"]
+
+
 def test_numpys_workflow_runs_a_part_of_the_suite(github, shared_cache):
     caller = github.caller("numpy.yml", {"shards": 2, "args": "numpy.matrixlib"})
+    # The matrix's other job differs by one input, and would take as long again.
+    for job in caller["jobs"].values():
+        job["strategy"]["matrix"]["sanitizer"] = ["thread"]
     series = caller["jobs"]["tsan"]["with"]["python"]
     checkout = unpack_shipped("numpy", shared_cache, github.store / "repositories/numpy", series)
     # The build job has no compiler's cache, so it would take far longer over this.
