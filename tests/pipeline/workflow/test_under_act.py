@@ -213,7 +213,7 @@ def test_numpys_workflow_runs_both_sorts_of_job(github, shared_cache):
     build = ("build-tsan", "cpython", "--sanitizer", "address,undefined")
     Toolkit(shared_cache, github.store)(*build, *push, expect=0)
     given = {"target": "", "source": "", "python": "", "shards": 1, "args": "tests/test_clean.py"}
-    caller = github.caller("numpy.yml", given)
+    caller = github.caller("numpy.yml", given | {"suppressions": "suppressions.txt"})
     for job in caller["jobs"].values():
         job["strategy"]["max-parallel"] = 1
     run = github.call(caller)
