@@ -74,7 +74,7 @@ class Evidence:
     def __init__(self, judge: Judge, *, takes_all: bool) -> None:
         self._judge, self._takes_all = judge, takes_all
         self.set_aside: Counter[str] = Counter()
-        self.racing: set[str] = set()  # the names of calls
+        self.racing: set[frozenset[str]] = set()  # the names of two calls
         self.leading: set[str] = set()  # of those, the ones that went first
         self._sharings: dict[str, float] = {}  # the least that each finding has needed
         self._findings = defaultdict[str, set[str]](set)  # by subject
@@ -172,7 +172,7 @@ class Evidence:
 
     def is_news(self, site: Site, report: Report, sharing: events.Sharing, *calls: Call) -> bool:
         """A known finding is news if it shows with less shared, or from public calls."""
-        self.racing.update(one.name for one in calls if one.name)
+        self.racing.add(frozenset(one.name for one in calls))
         self.leading.add(site.call.name)
         name, functions, subject = finding_id(report), _functions(report), site.subject
         needs: float = events.SHARINGS.index(sharing) + 3 * any(one.is_private for one in calls)

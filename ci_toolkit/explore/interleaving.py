@@ -261,8 +261,9 @@ class Interleaver:
             found += [replace(race, schedule=steps, only_reads=pair.only_reads) for race in races]
             results = _results(answer)
             free = repeats if is_serial and results[:1] != results[1:2] else set()
-            # What has a data race may do anything, and has its finding.
-            is_racy = races or site.call.name in self._ledger.evidence.racing
+            # Two calls with a data race may do anything, and have their finding.
+            evidence, names = self._ledger.evidence, frozenset((site.call.name, pair.second.name))
+            is_racy = races or names in evidence.racing or evidence.is_riddled(site)
             if (
                 is_racy
                 or not steps

@@ -11,7 +11,7 @@ from functools import partial
 from ci_toolkit import events
 from ci_toolkit.agent.explore_messages import ExploreTask, Surveyed
 from ci_toolkit.explore.budget import Budget
-from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, in_rounds, slow_ones, spread
+from ci_toolkit.explore.choosing import OUT_OF_TIME, Chooser, Chosen, slow_ones, spread
 from ci_toolkit.explore.guess_rounds import GuessRounds
 from ci_toolkit.explore.guessing import Guesser
 from ci_toolkit.explore.interleaving import Interleaver
@@ -34,6 +34,7 @@ _RESERVE_SECONDS, _RESERVE_PART = 10.0, 0.2  # of --walltime, for trials that ar
 _OTHER_SHARDS_PART = 0.5  # of what --walltime leaves, at most
 _TWINNED_AT_ONCE = 8  # tests, so that racing begins in the first seconds
 _FEW_BLOCKS = 500  # of native code. If the tests reach fewer, Python code comes before guesses.
+_MOST_POINTS = 10_000  # of one call. Following more takes seconds, and they are a loop's anyway.
 _FIRST_SITES = 2  # of each operation, which get all their partners
 
 
@@ -193,15 +194,16 @@ class Exploring:
         return self._first
 
     def _locking_calls(self) -> deque[Studied]:
-        """One call each, those with the most points first, but every operation in its turn."""
+        """One call each, those with the most points first. An operation's further calls count less."""
         calls = [(site, one) for one in self._studied for site in one.sites if site.call.takes_lock]
         calls.sort(key=lambda pair: (-pair[0].points, pair[1].case.id))
-        by_operation: dict[str, list[Studied]] = {}
+        taken, weighed = Counter[str](), list[tuple[float, Studied]]()
         for site, studied in calls:
-            if site.key and site.points > 1:
+            if site.key and 1 < site.points <= _MOST_POINTS:
                 member = site.key.rpartition(".")[2]  # related types share their code
-                by_operation.setdefault(member, []).append(replace(studied, sites=[site]))
-        return deque(in_rounds(by_operation.values()))
+                taken[member] += 1
+                weighed.append((site.points / taken[member], replace(studied, sites=[site])))
+        return deque(one for _, one in sorted(weighed, key=lambda pair: -pair[0]))
 
     async def _visit(self, station: Station, studied: Studied) -> None:
         await self._live.visit(station, studied, task="race")
