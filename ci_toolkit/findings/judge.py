@@ -138,6 +138,13 @@ def _on_page_flags(case: _Case) -> str | None:
     return INTERPRETER if case.is_race and case.accesses and is_on_flags else None
 
 
+def _while_stopped(case: _Case) -> str | None:
+    """There a thread's locks are hidden from the sanitizer, so its own stack seems unguarded."""
+    frames = (frame for stack in case.accesses for frame in stack.frames)
+    is_ours = any(one.name == "tell" and one.file.endswith("/stop_points.c") for one in frames)
+    return "ci-toolkit" if case.is_race and is_ours else None
+
+
 def _zero_offset(case: _Case) -> str | None:
     return "C" if case.report.kind.startswith("applying zero offset to null") else None
 
@@ -240,6 +247,7 @@ def _by_callers(case: _Case, accesses: Sequence[Stack] | None = None) -> str:
 RULES: tuple[tuple[Callable[[_Case], str | None], Standing, str], ...] = (
     (_under_libcs_lock, "set aside", "the C library orders it with a lock of its own"),
     (_on_page_flags, "set aside", "CPython's allocator reads its own flags without a lock"),
+    (_while_stopped, "set aside", "exploring itself made an access, while it had stopped a call"),
     (_zero_offset, "set aside", "adding zero to a null pointer does nothing, as C now promises"),
     (_interpreters_leak, "set aside", "the interpreter or an import left it, once in a process"),
     (_up_to_libstdcxx, "unverified", "the C++ library's own atomics decide it"),

@@ -33,6 +33,7 @@ PLACES = {
     "stock": "<null> (stock.so",
     "libc": "<null> (libc.so.6",
     "system": "<null> (libink.so.2",
+    "toolkit": "/src/module/stop_points.c:1 (_ci_toolkit_native.so",
     "tsan": "<null> (python3.13",
 }
 
@@ -71,6 +72,7 @@ BOUND = "shop@pybind11::cpp_function::initialize::{lambda#1}::operator()"
 READYING = "type_ready_mro type_ready PyType_Ready PyObject_GenericGetAttr"
 CASES = {
     "own code": (race("shop@sell"), "new", "shop"),
+    "at a stop": (race("mutex_unpark", "PyObject_Call toolkit@tell shop@sell"), "set aside", ""),
     "below PyList_Extend": (race("list_extend_fast PyList_Extend shop@sell"), "new", "shop"),
     "promised safe": (race("fill_utf8 PyUnicode_AsUTF8 shop@sell"), "new", "cpython"),
     "safe against own code": (race("PyMember_SetOne", "shop@sell"), "new", "shop"),
