@@ -163,19 +163,36 @@ class Evidence:
         )
 
     def errors(
-        self, site: Site, answer: Answer, pair: tuple[Call, Call], sharing: events.Sharing
+        self,
+        site: Site,
+        answer: Answer,
+        pair: tuple[Call, Call],
+        sharing: events.Sharing,
+        *,
+        at_once: bool = False,
     ) -> list[Race]:
         """Of a sanitizer that needs no second thread."""
-        reports = [one for one in self.followed(answer) if self.is_news(site, one, sharing, *pair)]
+        reports = self.followed(answer)
+        news = [one for one in reports if self.is_news(site, one, sharing, *pair, by_luck=at_once)]
         python = _with_tests_frames(answer.python, {name_in_frames(c.text): c for c in pair})
-        return [Race(site, *pair, sharing, [one], python, in_one_thread=True) for one in reports]
+        return [
+            Race(site, *pair, sharing, [one], python, in_one_thread=not at_once) for one in news
+        ]
 
-    def is_news(self, site: Site, report: Report, sharing: events.Sharing, *calls: Call) -> bool:
-        """A known finding is news if it shows with less shared, or from public calls."""
+    def is_news(
+        self,
+        site: Site,
+        report: Report,
+        sharing: events.Sharing,
+        *calls: Call,
+        by_luck: bool = False,
+    ) -> bool:
+        """A known finding is news with less shared, from public calls, or without luck."""
         self.racing.add(frozenset(one.name for one in calls))
         self.leading.add(site.call.name)
         name, functions, subject = finding_id(report), _functions(report), site.subject
         needs: float = events.SHARINGS.index(sharing) + 3 * any(one.is_private for one in calls)
+        needs += 3 * by_luck
         if needs and all(site.things[one]["is_iterator"] for one in site.objects):
             needs += 0.5  # the same with its owner at hand tells whose bug it is
         is_more_of_it = self.is_riddled(site) and functions <= self._functions[subject]

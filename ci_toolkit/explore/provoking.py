@@ -126,8 +126,10 @@ class Provoker(Racer):
         answer = await site.run(run, "overlap", [site.call], [other])
         is_alone = answer.ruled and (await site.run(run, "overlap", [site.call, other])).ruled
         sharing = "nothing" if is_alone else site.sharing(site.call, other)
-        found = self._ledger.errors(site, answer, site.call, other, sharing)
-        return [replace(one, in_one_thread=bool(is_alone)) for one in found]
+        self._ledger.count(site, [other], sharing)
+        return self._evidence.errors(
+            site, answer, (site.call, other), sharing, at_once=not is_alone
+        )
 
 
 def _is_expression(text: str) -> bool:

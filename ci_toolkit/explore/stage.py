@@ -194,7 +194,7 @@ class Exploring:
         return self._first
 
     def _locking_calls(self) -> deque[Studied]:
-        """One call each, those with the most points first. An operation's further calls count less."""
+        """One call each, the most points first. An operation's further calls count less."""
         calls = [(site, one) for one in self._studied for site in one.sites if site.call.takes_lock]
         calls.sort(key=lambda pair: (-pair[0].points, pair[1].case.id))
         taken, weighed = Counter[str](), list[tuple[float, Studied]]()

@@ -36,11 +36,12 @@ def merge(parts: Sequence[Exploration]) -> Exploration | None:
     )
 
 
-def preference(pair: RacedPair) -> tuple[int, int, bool, int, str]:
+def preference(pair: RacedPair) -> tuple[bool, int, int, bool, int, str]:
     """Of the pairs that showed one finding, the one to tell of comes first."""
     text = pair.script.model_dump_json() if pair.script else pair.reproducer
     exposure = EXPOSURES.index(pair.exposure) if pair.exposure else 0
-    return exposure, SHARINGS.index(pair.sharing), not text, len(text), text or " ".join(pair.calls)
+    needs = not pair.in_one_thread, exposure, SHARINGS.index(pair.sharing)
+    return *needs, not text, len(text), text or " ".join(pair.calls)
 
 
 def with_pair(finding: Finding, pair: RacedPair | None, explored: Exploration | None) -> Finding:

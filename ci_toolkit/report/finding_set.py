@@ -127,6 +127,7 @@ class FindingSet:
             -report.leaked_bytes,
             ROLE_ORDER.index(ruling.role),
             not (seen.pair and seen.pair.meets_in_own_block),
+            bool(seen.pair and not seen.pair.in_one_thread and not report.is_race),
             EXPOSURES.index(exposure),
             preference(seen.pair) if seen.pair else (),  # a test's own threads come first
             sum(not seen.python_of(stack).frames for stack in accesses),

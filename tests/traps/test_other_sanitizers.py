@@ -208,15 +208,19 @@ def test_threads_and_collections_in_correct_code_are_clean(errors):
 def test_exploring_finds_what_no_test_shows_and_writes_reproducers(shared_cache, tmp_path):
     trap = project_of("provoked", shared_cache, tmp_path)
     run = trap.test(*CHECKED, "--explore", expect=1)
-    assert {bug["title"]: bug["remedy"] for bug in run.report["bugs"]} == {
-        "heap-buffer-overflow in `paint`": "bounds",
-        "signed integer overflow in `doubled`": "checked-arithmetic",
-        "heap-use-after-free in `peek`": "after-a-callback",
-        "heap-use-after-free in `count_equal`": "after-a-callback",
+    # Calls that overlap may add findings to the same bugs, by chance.
+    found = {one["functions"][0]: one for one in run.report["findings"] if one["in_one_thread"]}
+    remedies = {bug["id"]: bug["remedies"] for bug in run.report["bugs"]}
+    wanted = {
+        "paint": ("heap-buffer-overflow", "bounds"),
+        "doubled": ("signed integer overflow", "checked-arithmetic"),
+        "peek": ("heap-use-after-free", "after-a-callback"),
+        "count_equal": ("heap-use-after-free", "after-a-callback"),
     }
+    assert found.keys() == wanted.keys()
+    for function, (kind, remedy) in wanted.items():
+        assert found[function]["kind"] == kind and remedy in remedies[found[function]["bug"]]
     shutil.copytree(run.folder / "reproducers", trap.project / "reproducers")
     again = trap.test(*CHECKED, "--", "reproducers", expect=1)
-    assert {one["title"] for one in again.report["bugs"]} == {
-        one["title"] for one in run.report["bugs"]
-    }
+    assert {one["functions"][0] for one in again.report["findings"]} >= wanted.keys()
     trap.test(*CHECKED, *FIXED, "--explore", "--", "tests", "reproducers", expect=0)
