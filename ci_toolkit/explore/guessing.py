@@ -117,11 +117,12 @@ class Guesser:
             told = answer.outcome.get("calls", [])
             done += [one._replace(told=own) for one, own in zip(waiting, told, strict=False)]
             is_reported = bool(answer.ruled) and not self._ledger.compares_threads
-            keys = {call: one.key for call, one in zip(calls, waiting, strict=True)}
-            for call, part in self._ledger.evidence.by_call(answer, calls) if is_reported else ():
-                if not call.is_private:  # whose callers know what it takes
-                    own = replace(site, call=call, key=keys[call])
-                    errors += self._ledger.errors(own, part, call, call)
+            if is_reported:
+                keys = {call: one.key for call, one in zip(calls, waiting, strict=True)}
+                for call, part in self._ledger.evidence.by_call(answer, calls):
+                    if not call.is_private:  # whose callers know what it takes
+                        own = replace(site, call=call, key=keys[call])
+                        errors += self._ledger.errors(own, part, call, call)
             if "fault" not in answer.outcome or len(told) == len(waiting):
                 break
             if not is_reported:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 from ci_toolkit.agent.messages import Plant
@@ -85,7 +86,7 @@ class Sanitizer:
         self.title = " and ".join(part.title for part in parts)
         self.faults = " and ".join(part.faults for part in parts)
         self.compares_threads = first.compares_threads
-        self.options = first.options | parts[-1].options
+        self.options = reduce(or_, (part.options for part in parts))
         self.variables = [part.variable for part in parts]
         self.plants = [plant for part in parts for plant in part.plants]
         self.sources = sorted({source for part in parts for source in part.sources})

@@ -26,9 +26,8 @@ def _asks_for_instrumented_code(target: Recipe, spec: Spec) -> bool:
     is_given_python = spec.python and not is_version(spec.python.strip().lower().removesuffix("t"))
     if is_given_python or spec.sources or spec.recipe_options or target.configure:
         return True
-    if not sanitizer_named(
-        spec.sanitizer
-    ).compares_threads:  # the plain one can show only thread bugs
+    # The plain interpreter can show only thread bugs.
+    if not sanitizer_named(spec.sanitizer).compares_threads:
         return True
     catalog = Catalog(target)
     needed = {recipe.name for recipe in catalog.in_build_order([target.name])[1:]}
