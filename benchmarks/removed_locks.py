@@ -36,7 +36,7 @@ PACKAGES = {
         ],
     ),
     "xxhash": ("4.1.0", ["-k", "not (benchmark or pyright or thread or interpreters)"]),
-    "mmh3": ("5.2.0", []),
+    "mmh3": ("5.2.0", ["--ignore=tests/test_free_threading.py"]),
     "wrapt": ("2.5.2", ["tests/core", "-k", "not thread"]),
     "simplejson": ("4.3.0", []),
     "pyppmd": ("1.3.1", []),

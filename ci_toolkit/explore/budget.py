@@ -16,18 +16,27 @@ class Budget:
     def __init__(self, stations: Sequence[Station], recorder: Recorder, end: float) -> None:
         self._stations, self._recorder = stations, recorder
         self.began, self._end = time.monotonic(), end
-        self._done = 0
+        self._done, self._end_of_step = 0, end
+
+    @property
+    def step_has_time(self) -> bool:
+        return time.monotonic() < self._end_of_step
 
     async def each(
-        self, waiting: deque[T], work: Callable[[Station, T], Awaitable[object]], share: float = 1
+        self, waiting: deque[T], work: Callable[[Station, T], Awaitable[T | None]], share: float = 1
     ) -> None:
-        """Until that share of the whole time has passed. The rest stays in `waiting`."""
-        end, total = self.began + (self._end - self.began) * share, self._done + len(waiting)
+        """Until that share of the whole time has passed.
+
+        The rest stays in `waiting`, with what `work` gives back of a piece that it has cut short.
+        """
+        self._end_of_step = self.began + (self._end - self.began) * share
+        total = self._done + len(waiting)
 
         async def serve(station: Station) -> None:
-            while waiting and time.monotonic() < end:
-                await work(station, waiting.popleft())
-                self._done += 1
+            while waiting and self.step_has_time:
+                if rest := await work(station, waiting.popleft()):
+                    waiting.appendleft(rest)
+                self._done += not rest
                 left = max(self._end - time.monotonic(), 0)
                 self._recorder.advance_exploring(self._done, total, left)
 

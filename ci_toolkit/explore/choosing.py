@@ -1,7 +1,9 @@
 """Chooses the tests to run again, so that together they reach all code that any test does."""
 
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import zip_longest
 from statistics import median
 from typing import NamedTuple, TypeVar
@@ -32,15 +34,35 @@ class Chooser:
         self._first_owners: dict[Table, list[int]] = {}
         coverage.explain = self._explain
 
-    def _ranked(self, blocks: Counter[int]) -> list[Chosen]:
-        """The test with the most to give first."""
-        chosen = (
-            Chosen(self._cases[rank], rank, n) for rank, n in blocks.items() if rank in self._cases
-        )
-        return sorted(chosen, key=lambda one: (-one.blocks, one.case.id))
+    def _ranked(self, owned: Iterable[tuple[Table, int]]) -> list[Chosen]:
+        """The owners of these blocks, each before those that add fewer lines to the earlier ones.
+
+        A macro or a template gives one line many blocks, so their number says little.
+        """
+        blocks, lines = Counter[int](), defaultdict[int, set[tuple[Table, int]]](set)
+        maps = cache(self._coverage.map_of)
+        for table, block in owned:
+            if (rank := table.owners[0][block]) in self._cases:
+                blocks[rank] += 1
+                if known := maps(table):
+                    lines[rank].update((table, one) for one in known.line_numbers(block))
+        waiting = [
+            (-len(lines[rank]), -n, self._cases[rank].id, rank) for rank, n in blocks.items()
+        ]
+        chosen, covered = list[Chosen](), set[tuple[Table, int]]()
+        heapq.heapify(waiting)
+        while waiting:
+            gain, size, name, rank = heapq.heappop(waiting)
+            lines[rank] -= covered
+            if len(lines[rank]) < -gain:
+                heapq.heappush(waiting, (-len(lines[rank]), size, name, rank))
+            else:
+                covered |= lines[rank]
+                chosen.append(Chosen(self._cases[rank], rank, blocks[rank]))
+        return chosen
 
     def first_choice(self, slow: set[Case]) -> list[Chosen]:
-        blocks: Counter[int] = Counter()
+        owned = []
         for table in self._coverage.tables.all():
             owners, others = table.owners
             for block in table.reached():
@@ -48,19 +70,19 @@ class Chooser:
                 other = self._cases.get(others[block])
                 if self._cases.get(owners[block]) in slow and other and other not in slow:
                     owners[block] = others[block]
-                blocks[owners[block]] += 1
+                owned.append((table, block))
             self._first_owners[table] = owners.tolist()
-        return self._ranked(blocks)
+        return self._ranked(owned)
 
     def second_choice(self) -> list[Chosen]:
         """Other tests, for the lines that the first could not race."""
-        blocks: Counter[int] = Counter()
+        owned = []
         for table, block in {one for own in self._coverage.not_raced().values() for one in own}:
             first, second = (owners[block] for owners in table.owners)
             if self._cases.get(first) != self._cases.get(second):
                 table.owners[0][block] = second
-                blocks[second] += 1
-        return self._ranked(blocks)
+                owned.append((table, block))
+        return self._ranked(owned)
 
     def _explain(self, table: Table, block: int) -> str:
         flags, owners = table.flags[block], self._first_owners.get(table)

@@ -29,9 +29,11 @@ _COPY = "own_"
 _REFUSAL = re.compile(
     r"already (?:mutably )?(?:borrowed|executing|running|in use|being|locked|acquired)"
     r"|concurrent|another thread|other thread|re-?entran|\bbusy\b|would block|timed? ?out"
-    r"|^BufferError|(?<!dictionary keys) changed during iteration",
+    r"|^BufferError|\b(?:changed|modified|mutated|resized)(?: size)? (?:during|while)",
     re.IGNORECASE,
 )
+# So do Python's own containers, but to the project's code, which has not expected it.
+_BY_A_CONTAINER = re.compile(r"'(?:dictionary|Set|deque|OrderedDict|list) [a-z ]+ during \w+'")
 
 Result = tuple[str, str]  # the name of an exception, or else what a call gave
 
@@ -84,7 +86,8 @@ def _is_on_copies(call: Call) -> bool:
 
 def _is_refusal(answer: Answer) -> bool:
     told = (one for one in answer.outcome.get("calls", []) if one["line"] < 2 and "error" in one)
-    return any(_REFUSAL.search(f"{one['error']} {one['gave']}") for one in told)
+    own = (one for one in told if not _BY_A_CONTAINER.fullmatch(one["gave"]))
+    return any(_REFUSAL.search(f"{one['error']} {one['gave']}") for one in own)
 
 
 def _primed(site: Site) -> Site | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ci_toolkit.agent.explore_messages import Arrived, Passed, Spot
+from ci_toolkit.explore.budget import Budget
 from ci_toolkit.explore.choosing import Chosen
 from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.guessing import Guesser, State
@@ -30,6 +31,7 @@ class Studied:
     unwritten: set[str] = field(default_factory=set)  # the spots of those that have no source
     twin_sites: list[Site] = field(default_factory=list)
     guess_at: dict[str, str] = field(default_factory=dict)  # by spot: a type that only it has
+    visited: frozenset[str] = frozenset()  # the spots of a visit that was cut short
 
 
 def spot_of(site: Site) -> Spot:
@@ -39,6 +41,7 @@ def spot_of(site: Site) -> Spot:
 
 @dataclass
 class Live:
+    budget: Budget
     ledger: Ledger
     repertoire: Repertoire
     racer: Racer
@@ -91,49 +94,60 @@ class Live:
                 list(self.ledger.races_of_twins(sites, answer))
             )
 
-    async def visit(self, station: Station, studied: Studied, *, task: str) -> None:
+    async def visit(self, station: Station, studied: Studied, *, task: str) -> Studied | None:
         """`task` is to `race`, or to interleave `native` or `python` code.
 
         With `-itself` a call gets no other partner, and with `-twice` both calls are stopped.
+        It gives what is left to do, if the time for this step runs out.
         """
+        # One that has no source is a partner of later calls only if this replay keeps its operands.
+        passed_by = studied.visited - studied.unwritten
         sites = [one for one in studied.sites if not task.startswith("native") or one.points > 1]
-        found: list[Race | Misbehaved] = []
-        local: list[tuple[str, Call]] = []
+        sites = [one for one in sites if str(spot_of(one)) not in passed_by]
+        found, local = list[Race | Misbehaved](), list[tuple[str, Call]]()
+        visited, postponed = set(studied.visited), set[str]()
 
-        async def explore(arrived: Arrived, run: Try) -> None:
+        async def arrive(arrived: Arrived, run: Try) -> None:
             known = sites[arrived["spot"]]
             assert known.origin
+            spot = str(known.origin.spot)
             site = live_site(
                 arrived, known.origin, self.ledger.catalog, takes_lock=known.call.takes_lock
             )
             site = replace(site, is_first=known.is_first, enters_project=known.enters_project)
-            if not self.ledger.has_time or site.call.text != known.call.text:
+            if site.call.text != known.call.text:
                 return
-            if task == "race":
-                found.extend(await self.racer.race(site, run, local))
-                if kind := studied.guess_at.get(str(known.origin.spot)):
+            if not self.budget.step_has_time:
+                postponed.add(spot)
+            elif spot not in visited:
+                visited.add(spot)
+                found.extend(await self._explore(site, run, local, task))
+                if task == "race" and (kind := studied.guess_at.get(spot)):
                     found.extend(await self._guess_on(site, kind, run))
-            else:
-                in_python, stops = task.startswith("python"), 1 + task.endswith("-twice")
-                self.ledger.python_calls += task == "python"
-                found.extend(
-                    await self.interleaver.explore(
-                        site,
-                        run,
-                        local,
-                        in_python=in_python,
-                        stops=stops,
-                        only_itself=task.endswith("-itself"),
-                    )
-                )
-            if str(known.origin.spot) in studied.unwritten:
+            if spot in studied.unwritten:
                 local[:] = [*samples_of(arrived, site, "kept"), *local][:_MOST_LOCAL]
 
         if sites:
             await station.replay(
-                studied.case, "visit", spots=list(map(spot_of, sites)), on_arrival=explore
+                studied.case, "visit", spots=list(map(spot_of, sites)), on_arrival=arrive
             )
             await Reproducer(self.ledger, station).record(found)
+        return replace(studied, visited=frozenset(visited)) if postponed - visited else None
+
+    async def _explore(
+        self, site: Site, run: Try, local: Sequence[tuple[str, Call]], task: str
+    ) -> Sequence[Race | Misbehaved]:
+        if task == "race":
+            return await self.racer.race(site, run, local)
+        self.ledger.python_calls += task == "python"
+        return await self.interleaver.explore(
+            site,
+            run,
+            local,
+            in_python=task.startswith("python"),
+            stops=1 + task.endswith("-twice"),
+            only_itself=task.endswith("-itself"),
+        )
 
     async def _guess_on(self, site: Site, kind: str, run: Try) -> list[Race]:
         """For a type that only a test can make."""

@@ -17,7 +17,7 @@ from ci_toolkit.findings.identity import finding_id
 NOT_REBUILT = "Its object cannot be rebuilt from source."
 NOT_ALONE = "It did not show when its two calls were made in a new process."
 NOT_CHECKED = "The time ran out before one could be checked."
-NO_STOP = "Plain Python cannot stop native code there, and chance did not."
+NO_STOP = "Plain Python cannot stop native code there."
 _MOST_RERUNS = 3  # of one script, as it learns what its calls raise and whether they write
 
 
@@ -124,6 +124,8 @@ class Reproducer:
         return (one for one in ways if self._ledger.may_check)
 
     async def _of_misbehaviour(self, found: Misbehaved) -> tuple[Script | None, str]:
+        if not found.stops_in and found.kind != "deadlock":
+            return None, NO_STOP
         compares = found.kind == "wrong result" or found.later
         scripts = self._scripts(found.site, found.first, found.second, found.later)
         if not found.stops_in:
@@ -139,6 +141,6 @@ class Reproducer:
             if found.stops_in:
                 if answer.outcome.get("output") == "AssertionError":
                     return script, ""
-            elif found.kind == "deadlock" and answer.outcome.get("fault") == "blocked":
+            elif answer.outcome.get("fault") == "blocked":
                 return script, ""
         return None, self._why_none(scripts, NOT_ALONE if found.stops_in else NO_STOP)

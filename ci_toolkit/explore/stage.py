@@ -81,9 +81,9 @@ class Exploring:
         self._racer = (Racer if ledger.compares_threads else Provoker)(ledger, repertoire)
         self._guesser = Guesser(ledger, repertoire)
         self._interleaver = Interleaver(ledger, self._racer, context.coverage.sources)
-        self._live = Live(ledger, repertoire, self._racer, self._interleaver, self._guesser)
-        self._budget = Budget(self._stations, context.recorder, ledger.end)
-        self._rounds = GuessRounds(self._budget, ledger, self._guesser, 0.42)
+        self._budget = budget = Budget(self._stations, context.recorder, ledger.end)
+        self._live = Live(budget, ledger, repertoire, self._racer, self._interleaver, self._guesser)
+        self._rounds = GuessRounds(self._budget, ledger, self._guesser, 0.36)
         self._studied: list[Studied] = []
         self._unsorted: list[Studied] = []
         self._untwinned, self._first, self._later = (
@@ -112,21 +112,22 @@ class Exploring:
         python = PythonCode(self._budget, self._live, in_python, gives_up=self._has_native)
         chosen = chooser.first_choice(slow)
         unstudied = deque(one for one in chosen if one.case not in slow)
-        await each(unstudied, self._study, 0.35)
+        await each(unstudied, self._study, 0.3)
         unstudied.extend(one for one in chosen if one.case in slow)
         if self._may_guess:
             await self._rounds.run(self._repertoire, surveyed, self._studied)
         guessed = deque(
             sorted(self._guesser.sites, key=lambda one: (one.call.is_private, one.call, one.setup))
         )
+        await each(guessed, self._race_guess, 0.4)
         await each(self._unvisited(), self._visit, 0.55)
-        await each(self._untwinned, self._live.twin, 0.65)
-        await each(self._locking_calls(), partial(self._live.visit, task="native-itself"), 0.78)
+        await each(self._untwinned, self._live.twin, 0.75)
+        await each(self._locking_calls(), partial(self._live.visit, task="native-itself"), 0.82)
         if sum(one.blocks for one in chosen) < _FEW_BLOCKS:
             await python.run(0.9)
-        await each(guessed, self._race_guess, 0.82)
-        await each(self._unstopped, self._stop, 0.87)
-        await each(self._later, self._visit, 0.93)
+        await each(guessed, self._race_guess, 0.85)
+        await each(self._later, self._visit, 0.9)
+        await each(self._unstopped, self._stop, 0.94)
         await python.run(0.96 if self._has_native else 1)
         await self._race_the_rest(unstudied)
         await each(guessed, self._race_guess)
@@ -205,23 +206,25 @@ class Exploring:
                 weighed.append((site.points / taken[member], replace(studied, sites=[site])))
         return deque(one for _, one in sorted(weighed, key=lambda pair: -pair[0]))
 
-    async def _visit(self, station: Station, studied: Studied) -> None:
-        await self._live.visit(station, studied, task="race")
+    async def _visit(self, station: Station, studied: Studied) -> Studied | None:
+        if rest := await self._live.visit(station, studied, task="race"):
+            return rest
         self._visits_left[studied.rank] -= self._ledger.has_time
         if not self._visits_left[studied.rank]:
             self._finished.add(studied.rank)
-        self._unstopped.append(studied)
+        self._unstopped.append(replace(studied, visited=frozenset()))
+        return None
 
     async def _race_guess(self, station: Station, site: Site) -> None:
         await Reproducer(self._ledger, station).record(await self._racer.race(site, station.run))
         self._unstopped += [site] * (site.points > 1)
 
-    async def _stop(self, station: Station, subject: Studied | Site) -> None:
+    async def _stop(self, station: Station, subject: Studied | Site) -> Studied | None:
         if isinstance(subject, Studied):
-            await self._live.visit(station, subject, task="native")
-        else:
-            found = await self._interleaver.explore(subject, station.run, (), in_python=False)
-            await Reproducer(self._ledger, station).record(found)
+            return await self._live.visit(station, subject, task="native")
+        found = await self._interleaver.explore(subject, station.run, (), in_python=False)
+        await Reproducer(self._ledger, station).record(found)
+        return None
 
     def close(self) -> None:
         for station in self._stations:

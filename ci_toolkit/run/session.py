@@ -121,6 +121,7 @@ async def _run(
         context.recorder.emit(context.native_calls.summary(context.recorder.calls_named))
         if context.sanitizer.compares_threads:
             context.recorder.emit(context.coverage.summary(recorder.secrets))
+        context.coverage.close()
 
 
 async def _test(

@@ -62,10 +62,6 @@ class Inside:
     def tell(self, called: Called) -> None:
         _write(self.results, b"c" + _encode(called).encode() + b"\n")
 
-    def count_off(self, line: int, *, is_slow: bool) -> None:
-        """As `tell`, but quick."""
-        _write(self.results, b'c{"line":%d%s}\n' % (line, b',"slow":true' * is_slow))
-
     def add(self, outcome: Outcome) -> None:
         _write(self.results, b"o" + _encode(outcome).encode() + b"\n")
 

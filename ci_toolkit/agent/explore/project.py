@@ -5,8 +5,10 @@ import enum
 import gc
 import keyword
 import os
+import re
 import sys
 from collections.abc import Collection, Iterable
+from itertools import dropwhile
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -169,6 +171,21 @@ def _attribute(thing: object, name: str) -> str:
     except Exception:
         return ""
     return found if type(found) is str else ""
+
+
+def expected_to_raise(action: Action) -> Action:
+    """Of `assertRaises(error, function, *arguments)` and its like, the call that it makes."""
+    template, (helper, *given), _, keywords = action
+    positional = given[: len(given) - len(keywords)]
+    if template or not is_a(helper, (FunctionType, MethodType)):
+        return action
+    for at, one in enumerate(positional[:2]):  # a method may get its object first
+        errors = one if type(one) is tuple else (one,)
+        if errors and all(is_a(e, type) and issubclass(e, BaseException) for e in errors):
+            rest = list(dropwhile(lambda one: is_a(one, (str, re.Pattern)), positional[at + 1 :]))
+            if rest and callable(rest[0]) and "raise" in _attribute(helper, "__name__").lower():
+                return Action("", rest + given[len(positional) :], keywords=keywords)
+    return action
 
 
 def _spelled_out(action: Action) -> Action:

@@ -12,8 +12,8 @@ from typing import Any
 from ..calls import Calls
 from ..channel import host
 from ..explore_messages import Arrived, Operand, Passed, Replay
-from .instructions import EMPTY, layout_of, monitoring
-from .project import Call, Project, defined_by
+from .instructions import EMPTY, Action, layout_of, monitoring
+from .project import Call, Project, defined_by, expected_to_raise
 from .sanitizer import sanitizer
 from .tracking import RETURNING, Position, Track, position_of, spot_at
 from .transcript import Transcript
@@ -28,6 +28,14 @@ def _passed(position: Position) -> Passed:
     return {"spot": spot_at(position), "news": [], "entered": [], "locks": 0, "points": 0}
 
 
+def _action_at(position: Position, frame: FrameType) -> Action | None:
+    if position[1] == RETURNING:
+        return None
+    action = layout_of(frame.f_code).action(frame, position[1])
+    is_whole = not any(one is EMPTY for one in action.operands)
+    return action if is_whole and action.operands else None
+
+
 class Replaying(Track):
     """The test always runs to its end, since it may have something to put back."""
 
@@ -37,11 +45,8 @@ class Replaying(Track):
         self.passed: dict[Position, Passed] = {}
 
     def _call_at(self, position: Position, frame: FrameType) -> Call | None:
-        if position[1] == RETURNING:
-            return None
-        action = layout_of(frame.f_code).action(frame, position[1])
-        is_whole = not any(one is EMPTY for one in action.operands)
-        return self._project.call(action) if is_whole and action.operands else None
+        action = _action_at(position, frame)
+        return action and self._project.call(expected_to_raise(action))
 
 
 class Scout(Replaying):
@@ -92,17 +97,13 @@ class Visitor(Replaying):
             self._transcript.after(frame, offset)
 
     def begin(self, position: Position, frame: FrameType) -> None:
-        is_wanted = position in self._waiting and os.getpid() == self._pid
-        if not (is_wanted or self._transcript):
-            return
-        call = self._call_at(position, frame)
-        if is_wanted:
-            self._arrive(self._waiting.pop(position), call, frame)
+        if position in self._waiting and os.getpid() == self._pid:
+            self._arrive(self._waiting.pop(position), self._call_at(position, frame), frame)
             self.passed[position] = _passed(position)
             self._calls.forget_reached()
             sanitizer.take_point_counts()
-        if call and self._transcript:
-            self._transcript.before(call, frame, position[1])
+        if self._transcript and (action := _action_at(position, frame)):
+            self._transcript.before(self._project.call(action), frame, position[1])
 
     def end(self, position: Position) -> None:
         if passed := self.passed.get(position):

@@ -10,6 +10,7 @@ import threading
 import warnings
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from time import thread_time
 from types import CodeType
 from typing import Any
@@ -156,27 +157,19 @@ def turns(bench: Bench) -> None:
     threads, turn, ready = bench.trial["threads"], native.new_counter(), native.new_counter()
     count, tell, call, pass_turn = len(threads), bench.inside.tell, bench.call, native.pass_turn
     hide, listen = sanitizer.hide_thread, sanitizer.listen_at_points
+    run_lines, results = sanitizer.run_lines, bench.inside.results
 
-    def play(side: int, lines: list[tuple[int, CodeType]], names: dict[str, Any]) -> None:
+    def play(side: int, codes: tuple[CodeType, ...], names: dict[str, Any], first: int) -> None:
         native.meet(ready, count)
         pass_turn(turn, -1, side, False)
-        for number, code in lines:
-            began = thread_time()
-            try:  # noqa: SIM105 (this is the hot loop)
-                eval(code, names)
-            except BaseException:
-                pass
-            hide(True)
-            bench.inside.count_off(number, is_slow=thread_time() - began > SLOW_SECONDS)
-            hide(False)
+        run_lines(codes, names, first, SLOW_SECONDS, results)
         pass_turn(turn, side + 1, -1, False)
 
-    numbers = iter(range(sum(map(len, threads))))
-    own, *others = [[(next(numbers), compiled(line)) for line in lines] for lines in threads]
-    buffers = _raw_buffers(bench)
+    own, *others = [tuple(map(compiled, lines)) for lines in threads]
+    buffers, firsts = _raw_buffers(bench), accumulate(map(len, threads))
     waits = [
-        _start(functools.partial(play, side, lines, dict(bench.names)))
-        for side, lines in enumerate(others, start=1)
+        _start(functools.partial(play, side, codes, dict(bench.names), next(firsts)))
+        for side, codes in enumerate(others, start=1)
     ]
 
     def let_others_run() -> None:
@@ -196,7 +189,7 @@ def turns(bench: Bench) -> None:
     native.meet(ready, count)
     listen(stop_at_lock if bench.trial["mode"] == "early" else None)
     first: tuple[Called, Any] = {}, None
-    for number, code in own:
+    for number, code in enumerate(own):
         first = call(number, code, bench.names, then_hides=True)
         tell(first[0])
         hide(False)

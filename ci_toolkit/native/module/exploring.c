@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 void __sanitizer_set_report_fd(void *descriptor) __attribute__((weak));
@@ -98,7 +99,34 @@ static PyObject *make_steady(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static double thread_seconds(void) {
+    struct timespec now;
+    syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+/* run_lines(codes, names, first_number, slow_seconds, descriptor): tells of each as `Inside.tell`
+ * does. In Python, this loop would take as long as the calls, and its locks would order them. */
+static PyObject *run_lines(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *codes, *names;
+    int number, results;
+    double slow;
+    if (!PyArg_ParseTuple(arguments, "O!O!idi", &PyTuple_Type, &codes, &PyDict_Type, &names,
+                          &number, &slow, &results))
+        return NULL;
+    for (Py_ssize_t at = 0; at < PyTuple_GET_SIZE(codes); at++, number++) {
+        double began = thread_seconds();
+        Py_XDECREF(PyEval_EvalCode(PyTuple_GET_ITEM(codes, at), names, names));
+        PyErr_Clear();
+        char text[64];
+        const char *slowness = thread_seconds() - began > slow ? ",\"slow\":true" : "";
+        syscall(SYS_write, results, text, sprintf(text, "c{\"line\":%d%s}\n", number, slowness));
+    }
+    Py_RETURN_NONE;
+}
+
 PyMethodDef ci_toolkit_exploring[] = {
+    {"run_lines", run_lines, METH_VARARGS, NULL},
     {"planted_turn", ci_toolkit_planted_turn, METH_NOARGS, NULL},
     {"report_into", report_into, METH_O, NULL},
     {"start_symbolizer", start_symbolizer, METH_NOARGS, NULL},

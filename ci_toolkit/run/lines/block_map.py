@@ -38,8 +38,12 @@ class BlockMap:
     def count(self) -> int:
         return len(self.starts) - 1
 
+    def line_numbers(self, block: int) -> "array[int]":
+        """As this map counts its lines."""
+        return self.members[self.starts[block] : self.starts[block + 1]]
+
     def lines_of(self, block: int) -> Iterator[Line]:
-        for line in self.members[self.starts[block] : self.starts[block + 1]]:
+        for line in self.line_numbers(block):
             file, number, function = self.lines[3 * line : 3 * line + 3]
             yield Line(self.names[file], number, self.names[function])
 

@@ -61,6 +61,9 @@ class Coverage:
         """With the blocks of each that a test ran."""
         return {line: own for line, own in self._blocks_by_line().items() if not _is_raced(own)}
 
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
     def summary(self, secrets: list[str]) -> events.NativeLines:
         raced = defaultdict[str, list[int]](list)
         rest = defaultdict[tuple[str, str, str], list[int]](list)
@@ -69,7 +72,6 @@ class Coverage:
                 raced[line.file].append(line.number)
             else:
                 rest[line.file, line.function, self.explain(*blocks[0])].append(line.number)
-        self._pool.shutdown(wait=False, cancel_futures=True)
         source = defaultdict[str, dict[int, str]](dict)
         around = [(file, one) for (file, *_), numbers in rest.items() for one in numbers if raced]
         for file, number in around[: _MOST_SOURCE_LINES // _CONTEXT_LINES]:
