@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import uuid
 
 import pytest
 
@@ -108,3 +109,37 @@ def test_what_a_cython_under_meson_read_is_in_the_key(trap, tmp_path):
         (outside / "counting.pxd").write_text(f"cdef inline void add(long* at):\n    {statement}\n")
         project.test(expect=code)
     assert project.toolkit("build-tsan", "--json", expect=0).statuses["ext"] == "cached"
+
+
+def with_setup(more=""):
+    module = f'Extension("ext", ["ext.c", "other.c"], {more})'
+    return f"from setuptools import *\nsetup(py_modules=[], ext_modules=[{module}])"
+
+
+def edit_twice(trap, files, first, second):
+    """The first edit of bump.h leaves the code clean, and the second gives it a race."""
+    unique = {"other.c": f"int other_{uuid.uuid4().hex};", "tests/test_it.py": TESTS}
+    project = trap({"setup.py": with_setup(), "ext.c": extension("bump.h"), **unique, **files})
+    project.toolkit("build-tsan", expect=0)
+    project.lay({"bump.h": first}).test(expect=0)
+    built = project.lay({"bump.h": second}).toolkit("build-tsan", "--json", expect=0)
+    key = built.json["steps"][-1]["key"]
+    assert project.test(expect=1).functions("test_bump") == {"bump"}
+    return project, (project.toolkit.cache / "logs" / f"ext-{key[:12]}.log").read_text()
+
+
+def test_a_further_edit_runs_only_the_commands_that_it_affects(trap):
+    project, log = edit_twice(trap, {"bump.h": ATOMIC, "racy.h": ATOMIC}, f"{ATOMIC}//", RACY)
+    assert "making ext.o again" in log and "other.o" not in log and "back end" not in log
+
+    project.lay({"bump.h": '#include "racy.h"'}).test(expect=0)
+    project.lay({"racy.h": RACY}).test(expect=1)
+    assert "bump.h:1" in project.lay({"bump.h": "a typo"}).test(expect=3).output
+    project.lay({"bump.h": ATOMIC + "\n"}).test(expect=0)
+
+
+def test_an_edit_of_a_file_that_setup_py_reads_runs_the_back_end(trap):
+    switched = f"#if SWITCH\n{RACY}#else\n{ATOMIC}#endif\n"
+    macros = '[("SWITCH", str(int("racy" in open("bump.h").read())))]'
+    files = {"setup.py": with_setup(f"define_macros={macros}"), "bump.h": switched}
+    assert "back end" in edit_twice(trap, files, f"{switched}//", f"{switched}// racy")[1]

@@ -5,7 +5,7 @@ from pathlib import Path
 from ci_toolkit.build import plain_python
 from ci_toolkit.build.compiling.context import BuildContext
 from ci_toolkit.build.compiling.scripts import keep_suppressions, recipe_variables, run_script
-from ci_toolkit.build.compiling.workdir import source_tree
+from ci_toolkit.build.compiling.workdir import fresh_source
 from ci_toolkit.build.elf import examine
 from ci_toolkit.build.layout import (
     PLACEHOLDER_PREFIX,
@@ -34,7 +34,7 @@ def build_interpreter(context: BuildContext, step: Step, entry: Path) -> None:
     else:
         with context.store.workspace(step.name) as work:
             log.phase("fetching the source")
-            with source_tree(step, work, step.wanted.inputs) as source:
+            with fresh_source(step, work) as source:
                 variables = context.compiler_variables(
                     work,
                     cflags=step.recipe.build.cflags,

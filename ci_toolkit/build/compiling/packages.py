@@ -78,6 +78,10 @@ def _diagnosed(
     return Failure(error, diagnosis, package_key(package, python), package=package)
 
 
+def wanted_layer(context: BuildContext, python: Step, packages: Sequence[Pinned]) -> Wanted:
+    return context.wanted("packages", "packages", [python], package_inputs("package", packages))
+
+
 def package_layer(
     context: BuildContext,
     python: Step,
@@ -86,7 +90,7 @@ def package_layer(
     label: str,
 ) -> Entry:
     """Wheels where there are some. The rest is built with our compiler, so it is instrumented."""
-    wanted = context.wanted("packages", "packages", [python], package_inputs("package", packages))
+    wanted = wanted_layer(context, python, packages)
 
     def fill(folder: Path) -> None:
         log = context.log(wanted, label, "Correct a requirement with --with, or in the recipe.")

@@ -13,7 +13,7 @@ from ci_toolkit.build.compiling.logs import StepFailed
 from ci_toolkit.build.compiling.scripts import keep_suppressions, recipe_variables
 from ci_toolkit.build.compiling.trace import Trace
 from ci_toolkit.build.compiling.unchecked_code import COUNTERS_OBJECT, UncheckedCode
-from ci_toolkit.build.compiling.workdir import TRACE_FOLDER, source_tree
+from ci_toolkit.build.compiling.workdir import TRACE_FOLDER, Workdir
 from ci_toolkit.build.elf import NativeFile, shared_libraries
 from ci_toolkit.build.layout import keep_sources
 from ci_toolkit.build.outcome import Outcome, write_outcome
@@ -39,6 +39,7 @@ class RecipeBuild(ABC):
         self._source, self._prefix = work / "src", work / "env"
         self._trace = Trace(work / TRACE_FOLDER)
         self._inputs = {**step.wanted.inputs, "attempt": repr(self._attempt)}
+        self._workdir = Workdir(step, work, self._inputs)
         self._files: list[str] = []  # of the source, before the build
         self._began = time.time()
         is_again = self._key in context.attempts
@@ -49,6 +50,10 @@ class RecipeBuild(ABC):
     def _make(self, entry: Path) -> None:
         """Leaves in the entry's `tree` what the recipe installs."""
 
+    def _recompile(self, entry: Path) -> bool:
+        """Does the same with only the last build's compiler commands, if those are enough."""
+        return False
+
     def _judge(self, libraries: Sequence[NativeFile], unchecked: UncheckedCode) -> Outcome:
         """What is particular to this kind of build. May still find that it failed."""
         return Outcome()
@@ -56,11 +61,14 @@ class RecipeBuild(ABC):
     def run(self, entry: Path) -> None:
         step, log = self._step, self._log
         log.phase("preparing the source and the build requirements")
-        with source_tree(step, self._work, self._inputs, lambda: self._files_read):
-            self._files = [at for at, _ in walk(self._source) if not at.startswith(BUILD_FOLDER)]
-            fresh_folder(self._prefix)
+        with self._workdir.kept_for_the_next(lambda: self._files_read):
             try:
-                self._make(entry)
+                if not self._recompile(entry):
+                    self._workdir.prepare()
+                    found = walk(self._source)
+                    self._files = [at for at, _ in found if not at.startswith(BUILD_FOLDER)]
+                    fresh_folder(self._prefix)
+                    self._make(entry)
             except StepFailed as error:
                 raise self._failure(self._diagnose(), error.reason) from None
             log.phase("checking what was compiled")

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ci_toolkit.build.compiling.shims import TRACE_VARIABLE
 
 _HEADERS = "headers"
-_TOUCHED = "touched"
+_TOUCHED, _TOUCHED_AGAIN = "touched", "touched-again"
+_SHIMS_VARIABLE = "CI_TOOLKIT_SHIMS"
+_RECORD = re.compile(r"([\d.]*)([a-z])([^\0]*)\0")
+_ON_A_FILE = "rplwa"
 # A word of a make rule, in which a backslash keeps a space or a `#`.
 _RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 # Lines of lld's map: address, load address, size, alignment, and then what lies there.
@@ -18,6 +22,14 @@ _MAP_TEXT = re.compile(r"^ *(\w+) +\w+ +(\w+) +\d+ \.text$", re.MULTILINE)
 _MAP_INPUT = re.compile(r"^ *\w+ +\w+ +(\w+) +\d+ {9}(\S.*):\((\.[^()\n]*)\)$", re.MULTILINE)
 # Where clang and gcc put the start of the runtime, which every instrumented object has.
 _SANITIZER_START = re.compile(r"\.init_array\.0*(?:0|1|99)")
+
+
+class Record(NamedTuple):
+    """`watch_files.c` says what each part means."""
+
+    run: str
+    letter: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -70,9 +82,19 @@ class Trace:
             "CC_PRINT_HEADERS_FILE": str(self.folder / _HEADERS),
         }
 
-    def watched_by(self, watcher: Path) -> tuple[str, ...]:
-        """What to put in front of a command."""
-        return str(watcher), str(self.touched)
+    def watched_by(self, watcher: Path, *, again: bool = False) -> tuple[str, ...]:
+        """What to put in front of a command. It runs `again` if the build has run it before."""
+        return str(watcher), str(self.folder / (_TOUCHED_AGAIN if again else _TOUCHED))
+
+    @staticmethod
+    def numbering_runs(shims: Path) -> dict[str, str]:
+        """With these variables, the records tell which run of a shim they belong to."""
+        return {_SHIMS_VARIABLE: f"{shims}/"}
+
+    def records(self, *, again: bool) -> list[Record]:
+        """In their order. Unlike the other parts, they are read each time."""
+        texts = self._texts(_TOUCHED_AGAIN if again else _TOUCHED)
+        return [Record(*parts) for text in texts for parts in _RECORD.findall(text)]
 
     def _texts(self, pattern: str) -> Iterator[str]:
         """The oldest first."""
@@ -90,13 +112,15 @@ class Trace:
 
     def unanswered_modules(self) -> list[str]:
         """Those that pkg-config looked for and found nowhere."""
-        files = [Path(record[1:]) for record in self._records if record.endswith(".pc")]
+        paths = (one[1:] for one in self._records if one.endswith(".pc") and one[0] in _ON_A_FILE)
+        files = list(map(Path, paths))
         sought = {file.stem for file in files if not file.stem.endswith("-uninstalled")}
         return sorted(sought - {file.stem for file in files if file.exists()})
 
     @cached_property
     def _records(self) -> set[str]:
-        return {record for text in self._texts(_TOUCHED) for record in text.split("\0")}
+        records = (record for text in self._texts(f"{_TOUCHED}*") for record in text.split("\0"))
+        return {record.lstrip("0123456789.") for record in records}
 
     @property
     def was_watched(self) -> bool:
@@ -115,4 +139,4 @@ class Trace:
         for link in self.links:
             names.update(re.sub(r"\([^()]*\)$", "", name) for name in link.with_code)
         records = self._records | {f"r{name}" for name in names}
-        return {(record[0], record[1:]) for record in records if os.path.isabs(record[1:])}
+        return {(one[0], one[1:]) for one in records if one[1:2] == "/" and one[0] in _ON_A_FILE}

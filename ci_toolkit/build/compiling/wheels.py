@@ -2,21 +2,23 @@
 
 import os
 import shlex
+import shutil
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
 from ci_toolkit.build import export
-from ci_toolkit.build.compiling import fresh_cython, shims
+from ci_toolkit.build.compiling import fresh_cython, recompiling, shims
 from ci_toolkit.build.compiling.context import INTERPRETER_HEADERS
+from ci_toolkit.build.compiling.logs import StepFailed
 from ci_toolkit.build.compiling.noop_python import noop_python
 from ci_toolkit.build.compiling.packages import host_package, install, package_layer
 from ci_toolkit.build.compiling.recipe_build import RecipeBuild
 from ci_toolkit.build.compiling.scripts import run_script
 from ci_toolkit.build.compiling.stable_abi import avoid_limited_api, retagged
 from ci_toolkit.build.compiling.unchecked_code import UncheckedCode
-from ci_toolkit.build.compiling.workdir import further_requirements
+from ci_toolkit.build.compiling.workdir import LAST_WHEELS, further_requirements
 from ci_toolkit.build.elf import NativeFile
 from ci_toolkit.build.layout import Installation
 from ci_toolkit.build.outcome import Outcome
@@ -54,6 +56,7 @@ def _switches(source: Path) -> str:
 
 class WheelBuild(RecipeBuild):
     _cython: Pinned | None = None  # the one that is installed for the build
+    _wheels: Sequence[Path] = ()
 
     @cached_property
     def _backend(self) -> Backend:
@@ -76,11 +79,7 @@ class WheelBuild(RecipeBuild):
         self._link((*step.build_needs, *step.libraries))
         if env.noop_python.exists():
             env.noop_python.replace(env.python)
-        renamed = {
-            env.site_packages: f"{SOURCE_ROOT}/site-packages",
-            env.include: INTERPRETER_HEADERS,
-        }
-        variables = self._variables(renamed, self._tools())
+        variables = self._wheel_variables()
         if self._attempt.full_api:
             variables |= avoid_limited_api(env)
         if self._shipped_c and self._attempt.fresh_cython:
@@ -91,9 +90,52 @@ class WheelBuild(RecipeBuild):
             self._run_backend(variables, wheels)
         if not (made := [retagged(one, step.series) for one in sorted(wheels.glob("*.whl"))]):
             raise self._refusal("it made no wheel", "A script must leave one in $WHEELS.")
+        self._install(entry, made)
+
+    def _wheel_variables(self) -> dict[str, str]:
+        renamed = {
+            self._env.site_packages: f"{SOURCE_ROOT}/site-packages",
+            self._env.include: INTERPRETER_HEADERS,
+        }
+        variables = self._variables(renamed, self._tools())
+        if self._workdir.may_be_recompiled:
+            variables |= self._trace.numbering_runs(self._work / "bin")
+        return variables
+
+    def _install(self, entry: Path, wheels: Sequence[Path]) -> None:
         context, variables = self._context, uv_variables(self._context.store)
-        what: list[str | Path] = ["--no-cache", "--offline", "--no-index", *made]
+        what: list[str | Path] = ["--no-cache", "--offline", "--no-index", *wheels]
         install(context, self._log, self._interpreter, entry, what, variables, with_tests=True)
+        self._wheels = wheels
+
+    def _recompile(self, entry: Path) -> bool:
+        last = next((self._work / LAST_WHEELS).glob("*.whl"), None)
+        if not (last and (edited := self._workdir.edits_to_recompile())):
+            return False
+        context, trace = self._context, self._trace
+        find = partial(
+            recompiling.commands_for, trace, edited, context.store.shared_folder("ccache")
+        )
+        if not (places := recompiling.places_in(last, commands := find())):
+            return False
+        watched = trace.watched_by(context.watcher(), again=True)
+        try:
+            recompiling.run(commands, self._log, watched, self._wheel_variables(), context.jobs)
+        except StepFailed:  # the back end may know what to do about that
+            return False
+        if not find():  # with the files that they read this time
+            return False
+        wheel = fresh_folder(entry / "wheels") / last.name
+        recompiling.write_with(last, places, wheel)
+        self._files = list(self._step.source.files) if self._step.source else []
+        self._install(entry, [wheel])
+        return True
+
+    def _keep_wheel(self, *, is_whole: bool) -> None:
+        """Unless the back end had something to say of it, which it would not say again."""
+        folder = fresh_folder(self._work / LAST_WHEELS)
+        if is_whole and self._workdir.may_be_recompiled and self._trace.was_watched:
+            shutil.copy(self._wheels[0], folder)
 
     @cached_property
     def _shipped_c(self) -> dict[Path, Path]:
@@ -123,6 +165,7 @@ class WheelBuild(RecipeBuild):
             self._judge_pure_wheel()
         not_built = tuple(sorted(unchecked.not_built(self._log.output())))
         cause = self._diagnose() if not_built else Diagnosis()
+        self._keep_wheel(is_whole=bool(libraries) and not (not_built or self._changes))
         return Outcome(
             # Once a file that it did without is there, the build is out of date.
             outside=states_of(cause.awaited),

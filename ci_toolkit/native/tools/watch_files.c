@@ -2,8 +2,12 @@
  * descendants names to the kernel. That sees static programs too, which a preloaded library misses.
  *
  * A record is one letter, a full path and a zero byte: `r` for a file that is opened or run, `p`
- * for one that is only looked for, `l` for a folder that is listed, `w` for what is made anew, and
- * `a` for a file that is added to or touched.
+ * for one that is only looked for, `l` for a folder that is listed, `w` for what is made anew,
+ * `a` for a file that is added to or touched, and `x` for one that is mapped as code.
+ *
+ * Each run of a script in the folder $CI_TOOLKIT_SHIMS gets a number, which then starts its records
+ * and those of its descendants. The first are `c` for its working directory, `v` for each word, and
+ * `e` for each variable. One that it has from us has no value there, since that may be a secret.
  *
  * A lone `u` says that this machine does not allow the watching. The command runs all the same.
  *
@@ -20,6 +24,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -49,6 +54,7 @@ static const struct call {
     {SYS_statx, 'p', 0, 1, 2},        {SYS_faccessat, 'p', 0, 1, NONE},
     {FACCESSAT2, 'p', 0, 1, NONE},    {SYS_getdents64, 'l', 0, NONE, NONE},
     {SYS_mkdirat, 'w', 0, 1, NONE},   {SYS_renameat2, 'w', 2, 3, NONE},
+    {SYS_mmap, 'x', 4, NONE, 2},
 #ifdef SYS_renameat
     {SYS_renameat, 'w', 2, 3, NONE},
 #endif
@@ -62,17 +68,66 @@ static const struct call {
 enum { CALL_COUNT = sizeof CALLS / sizeof *CALLS };
 
 static int log_file;
+static const char *shims;
+/* By process: the number of the shim's run that it belongs to, or NONE. Zero until it is known. */
+static int runs[1 << 22];
 
 static int compare(const void *one, const void *other) { return strcmp(one, other); }
 
-static void record_once(const char *record) {
+/* A second look at a file says nothing new, but the place of a second write does. */
+static void record(int run, char letter, const char *text) {
     static void *recorded;
-    if (tfind(record, &recorded, compare)) return;
-    tsearch(strdup(record), &recorded, compare);
-    if (write(log_file, record, strlen(record) + 1) <= (ssize_t)strlen(record)) {
+    char number[32] = "", *whole;
+    if (run != NONE) sprintf(number, "%d.%d", getpid(), run);
+    int length = asprintf(&whole, "%s%c%s", number, letter, text);
+    char **kept = length > 0 && strchr("rplxu", letter) ? tsearch(whole, &recorded, compare) : NULL;
+    if (length < 0 || ((!kept || *kept == whole) && write(log_file, whole, length + 1) <= length)) {
         perror("cannot record the files that the build reads");
         exit(1);
     }
+    if (!kept || *kept != whole) free(whole);
+}
+
+static FILE *open_part(pid_t process, const char *part) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", process, part);
+    return fopen(path, "re");
+}
+
+static int run_of(pid_t process) {
+    if (!shims || process <= 1 || process == getpid()) return NONE;
+    if (runs[process]) return runs[process];
+    char line[256];
+    pid_t parent = 0;
+    FILE *status = open_part(process, "status");
+    while (status && fgets(line, sizeof line, status) && !sscanf(line, "PPid: %d", &parent)) {
+    }
+    if (status) fclose(status);
+    return runs[process] = run_of(parent);
+}
+
+/* A script's words start with its shell, and then its own path. */
+static void record_start(pid_t process) {
+    static int count;
+    char link[64], folder[PATH_MAX] = "", *word = NULL;
+    size_t room = 0;
+    FILE *words = open_part(process, "cmdline"), *variables = open_part(process, "environ");
+    snprintf(link, sizeof link, "/proc/%d/cwd", process);
+    if (words && variables && getdelim(&word, &room, 0, words) > 0
+        && getdelim(&word, &room, 0, words) > 0 && !strncmp(word, shims, strlen(shims))
+        && readlink(link, folder, sizeof folder - 1) > 0) {
+        record(runs[process] = ++count, 'c', folder);
+        do record(count, 'v', word);
+        while (getdelim(&word, &room, 0, words) > 0);
+        while (getdelim(&word, &room, 0, variables) > 0) {
+            for (char **own = environ; *own; own++)
+                if (!strcmp(*own, word)) *strchrnul(word, '=') = 0;
+            record(count, 'e', word);
+        }
+    }
+    free(word);
+    if (words) fclose(words);
+    if (variables) fclose(variables);
 }
 
 static int install_filter(void) {
@@ -81,14 +136,17 @@ static int install_filter(void) {
     *next++ = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0);
     for (unsigned row = 0; row < CALL_COUNT; row++) {
         const struct call *call = &CALLS[row];
-        /* The C library makes fstat(), which names no path, into one of these. */
-        int may_be_fstat = call->letter == 'p' && call->flags != NONE;
+        /* Left out are a mapping of data, and what the C library makes of fstat(). */
+        int is_mapping = call->letter == 'x';
+        int goes_by_flags = is_mapping || (call->letter == 'p' && call->flags != NONE);
         *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call->number, 0,
-                                               may_be_fstat ? 4 : 1);
-        if (may_be_fstat) {
+                                               goes_by_flags ? 4 : 1);
+        if (goes_by_flags) {
             unsigned flags = offsetof(struct seccomp_data, args) + 8 * call->flags;
             *next++ = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, flags);
-            *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, AT_EMPTY_PATH, 0, 1);
+            *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K,
+                                                   is_mapping ? PROT_EXEC : AT_EMPTY_PATH,
+                                                   is_mapping, !is_mapping);
             *next++ = allow;
         }
         *next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | row);
@@ -120,7 +178,7 @@ static void read_text(pid_t process, uint64_t address, char text[PATH_MAX]) {
 static void record_call(pid_t process) {
     struct stopped_call stopped = {0};
     if (syscall(SYS_ptrace, GET_SYSCALL_INFO, process, sizeof stopped, &stopped) < 0) {
-        if (errno != ESRCH) record_once("u");
+        if (errno != ESRCH) record(NONE, 'u', "");
         return;
     }
     if (stopped.row >= CALL_COUNT) return;
@@ -141,9 +199,9 @@ static void record_call(pid_t process) {
             snprintf(link, sizeof link, "/proc/%d/fd/%d", process, descriptor);
         if (readlink(link, folder, sizeof folder - 1) < 0 || folder[0] != '/') return;
     }
-    char record[2 * PATH_MAX + 2];
-    snprintf(record, sizeof record, "%c%s%s%s", letter, folder, *folder && *path ? "/" : "", path);
-    record_once(record);
+    char whole[2 * PATH_MAX + 1];
+    snprintf(whole, sizeof whole, "%s%s%s", folder, *folder && *path ? "/" : "", path);
+    record(run_of(process), letter, whole);
 }
 
 /* Returns how `command` ended. */
@@ -154,11 +212,13 @@ static int follow(pid_t command) {
         if (process < 0) exit(1);
         if (!WIFSTOPPED(status)) {
             if (process == command) return status;
+            runs[process] = 0;
             continue;
         }
         int event = status >> 16;
         long signal_number = WSTOPSIG(status);
         if (event == PTRACE_EVENT_SECCOMP) record_call(process);
+        if (event == PTRACE_EVENT_EXEC && shims) record_start(process);
         if (event == PTRACE_EVENT_STOP && signal_number != SIGTRAP)
             ptrace(PTRACE_LISTEN, process, NULL, NULL); /* it was told to stop, and stays so */
         else
@@ -169,6 +229,7 @@ static int follow(pid_t command) {
 int main(int count, char **words) {
     int is_followed[2];
     if (count < 3) return 2;
+    shims = getenv("CI_TOOLKIT_SHIMS");
     log_file = open(words[1], O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     pid_t command = log_file < 0 || pipe2(is_followed, O_CLOEXEC) ? -1 : fork();
     if (command < 0) {
@@ -178,14 +239,14 @@ int main(int count, char **words) {
     if (command == 0) {
         char yes;
         close(is_followed[1]);
-        if (read(is_followed[0], &yes, 1) != 1 || install_filter()) record_once("u");
+        if (read(is_followed[0], &yes, 1) != 1 || install_filter()) record(NONE, 'u', "");
         execvp(words[2], words + 2);
         fprintf(stderr, "%s: %s\n", words[2], errno == ENOENT ? "not found" : strerror(errno));
         _exit(127);
     }
     /* A server that the build leaves behind ends with us: unwatched, it could open no file. */
     long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK
-                   | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
+                   | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL;
     if (ptrace(PTRACE_SEIZE, command, NULL, options) == 0 && write(is_followed[1], "y", 1) != 1)
         return 1;
     close(is_followed[1]);
