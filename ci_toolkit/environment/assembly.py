@@ -1,6 +1,6 @@
 """Links the interpreter, the recipes and the requirements into one installation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -26,6 +26,7 @@ from ci_toolkit.environment.own_code import own_code, own_code_inputs
 from ci_toolkit.environment.plugin_bytecode import COMPILER, plugin_bytecode
 
 INVENTORY_FILE = "inventory.json"
+_LABEL = "environment"
 
 # Raise this when a change here, or in the inventory, changes what an environment holds.
 _ASSEMBLY_LOGIC = "5"
@@ -52,32 +53,48 @@ def _interpreters_files(
     return shape.validate_json((entry.path / INVENTORY_FILE).read_bytes())
 
 
-def prepare_assembly(context: BuildContext, python: Step, entry: Entry) -> None:
+def _requirement_layers(
+    context: BuildContext, plan: Plan, interpreter: Installation
+) -> list[Entry]:
+    if not plan.packages:
+        return []
+    python, store = plan.interpreter, context.store
+    if is_new := not store.find(packages.wanted_layer(context, python, plan.packages)):
+        store.progress.start(_LABEL, "installing the test requirements")
+    layers = [packages.package_layer(context, python, interpreter, plan.packages, _LABEL)]
+    if any(package.name == "pytest" for package in plan.packages):
+        layers += [plugin_bytecode(context, python, interpreter, layers[0], _LABEL)]
+    if is_new:
+        store.progress.finish(_LABEL, "installed")
+    return layers
+
+
+def prepare_assembly(
+    context: BuildContext, plans: Iterable[Plan], python: Step, entry: Entry
+) -> None:
     """What needs only the interpreter, and so can be made while the recipes build."""
     interpreter = Installation(entry.tree, python.series)
     own_code(context, python, interpreter)
     if context.is_sanitized:
         _interpreters_files(context, python, interpreter)
+    for plan in plans:
+        if plan.interpreter.key == python.key:
+            _requirement_layers(context, plan, interpreter)
 
 
 def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> Entry:
     python, store = plan.interpreter, context.store
     interpreter = Installation(built[python.key].tree, python.series)
-    label = "environment"
 
     def shared_layers() -> list[Entry]:
-        layers = []
-        if plan.packages:
-            layers += [packages.package_layer(context, python, interpreter, plan.packages, label)]
-        if any(package.name == "pytest" for package in plan.packages):
-            layers += [plugin_bytecode(context, python, interpreter, layers[0], label)]
+        layers = _requirement_layers(context, plan, interpreter)
         return [*layers, *(one(context, python, interpreter) for one in (noop_python, own_code))]
 
     def fill(folder: Path) -> None:
-        store.progress.start(label, "installing the test requirements")
         recipes = [step for step in plan.steps[1:] if not step.prebuilt]
         # The recipes come last, so that nothing can replace a file of theirs.
         layers = [*shared_layers(), *(built[step.key] for step in recipes)]
+        store.progress.start(_LABEL, "assembling")
         installation = Installation(folder / "tree", interpreter.series)
         if context.is_sanitized and context.toolchain.libraries:
             link_tree(context.toolchain.libraries, installation.prefix)
@@ -85,7 +102,7 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
             link_tree(entry.tree, installation.prefix)
         files: NativeFiles = []
         if context.is_sanitized:  # or there is nothing to tell apart
-            store.progress.line(label, "reading the native modules")
+            store.progress.line(_LABEL, "reading the native modules")
             files = _interpreters_files(context, python, interpreter)
             for entry in layers:
                 files += native_files(Installation(entry.tree, interpreter.series))
@@ -105,7 +122,7 @@ def assemble(context: BuildContext, plan: Plan, built: Mapping[str, Entry]) -> E
         names = [m.import_name for m in modules if m.import_name and m.owner in local]
         inventory.needs_gil = modules_that_need_gil(installation, names, context.launcher)
         (folder / INVENTORY_FILE).write_text(inventory.model_dump_json(), encoding="utf-8")
-        store.progress.finish(label, "ready")
+        store.progress.finish(_LABEL, "ready")
 
     entry, status = store.obtain(wanted_environment(context, plan), fill)
     if status == "cached" and context.resolvers.options.push:

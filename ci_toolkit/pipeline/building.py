@@ -170,7 +170,7 @@ def _until_it_builds(planners: list[SeriesPlanner], resolvers: Resolvers) -> Bui
         steps = {step.key: step for plan in plans for step in plan.steps}
         try:
             if not spec.dry_run and (pending := run.pending([*steps.values()])):
-                run.run(pending, functools.partial(prepare_assembly, context))
+                run.run(pending, functools.partial(prepare_assembly, context, plans))
                 _learn_dependencies(steps.values(), run.entries, resolvers)
                 continue
             environments = tuple(
