@@ -17,12 +17,14 @@ import requests.utils
 
 from ci_toolkit import process
 from ci_toolkit.executors.engine import SESSION, explained
+from ci_toolkit.sources import conda_settings
 from ci_toolkit.sources.index import index_url, pip_setting
 
 NETWORK_VARIABLE = "CI_TOOLKIT_DOCKER_NETWORK"
 
 _CERTIFICATES = "certificates.pem"
 _APT_SETTINGS = "apt.conf"
+_CONDA_SETTINGS = "condarc"
 _CERTIFICATE_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -45,14 +47,15 @@ class HostSettings:
 def host_settings(client: docker.DockerClient, addresses: Iterable[str] = ()) -> HostSettings:
     """`addresses` are further texts that may name a server which the container must reach."""
     variables = _proxies() | _indexes()
-    apt_proxies = _apt_proxies()
-    network = _network(client, [*variables.values(), *apt_proxies, *addresses])
+    apt_proxies, conda = _apt_proxies(), conda_settings.for_another_machine()
+    network = _network(client, [*variables.values(), *apt_proxies, conda, *addresses])
     bundle = f"{SESSION}/{_CERTIFICATES}"
     variables |= dict.fromkeys(_CERTIFICATE_VARIABLES, bundle)
     variables["APT_CONFIG"] = f"{SESSION}/{_APT_SETTINGS}"
+    variables["CONDARC"] = f"{SESSION}/{_CONDA_SETTINGS}"
     apt_settings = "\n".join([f'Acquire::https::CAInfo "{bundle}";', *apt_proxies, ""])
     files = {_CERTIFICATES: trusted_certificates(), _APT_SETTINGS: apt_settings.encode()}
-    return HostSettings(variables, files, network)
+    return HostSettings(variables, files | {_CONDA_SETTINGS: conda.encode()}, network)
 
 
 def trusted_certificates() -> bytes:

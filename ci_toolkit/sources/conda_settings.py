@@ -1,5 +1,6 @@
 """How this machine's conda or mamba reaches conda-forge. py-rattler reads only pixi's settings."""
 
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -44,15 +45,23 @@ def channel() -> str:
     return f"{os.path.expandvars(str(server)).rstrip('/')}/{CHANNEL}" if server else CHANNEL
 
 
+def _proxies(settings: dict[str, Any]) -> dict[str, str]:
+    proxies = table(settings, "proxy_servers")
+    schemes = filter(proxies.get, ("http", "https"))
+    return {scheme: os.path.expandvars(str(proxies[scheme])) for scheme in schemes}
+
+
+def for_another_machine() -> str:
+    """A file of settings with the mirror and the proxies. A folder would mean nothing there."""
+    mirrors = [one for one in [channel()] if one.startswith(("http:", "https:"))]
+    settings = {"mirrored_channels": {CHANNEL: mirrors}, "proxy_servers": _proxies(_settings())}
+    return json.dumps(settings)  # which is YAML too
+
+
 def network_settings() -> dict[str, str]:
     """conda's proxies and the trusted certificates, as the variables that the library reads."""
     settings = _settings()
-    proxies = table(settings, "proxy_servers")
-    variables = {
-        f"{scheme.upper()}_PROXY": os.path.expandvars(str(proxies[scheme]))
-        for scheme in ("http", "https")
-        if proxies.get(scheme)
-    }
+    variables = {f"{scheme.upper()}_PROXY": one for scheme, one in _proxies(settings).items()}
     named = (str(settings.get("ssl_verify", "")), *map(os.getenv, _CERTIFICATE_VARIABLES))
     bundles = (os.path.expanduser(path) for path in (*named, pip_setting("cert")) if path)
     if bundle := next(filter(os.path.isfile, bundles), None):
