@@ -25,6 +25,7 @@ class KnownFinding(Record):
 
     id: str
     kind: str = ""
+    tool: str = ""
     status: str = "new"
     functions: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()

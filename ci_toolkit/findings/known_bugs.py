@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ci_toolkit.findings.baseline import Baseline
 from ci_toolkit.findings.memory import BLOCK, GLOBAL, MODULE_STATE, OBJECT, Face
-from ci_toolkit.findings.model import Checked, Finding, NotSeen, all_ids
+from ci_toolkit.findings.model import SCHEDULER, Checked, Finding, NotSeen, all_ids
+from ci_toolkit.sanitizer.description import Sanitizer, part_behind
 
 Touched = Mapping[str, Collection[str]]  # for the key of each memory, the ways in
 
@@ -33,6 +34,12 @@ def _may_be_same(one: str, other: str) -> bool:
 
 def _ways_to(key: str, racing: Touched) -> set[str]:
     return {name for other in racing if _may_be_same(key, other) for name in racing[other]}
+
+
+def _could_report(sanitizer: Sanitizer, tool: str) -> bool:
+    if tool == SCHEDULER:
+        return sanitizer.compares_threads
+    return part_behind(tool) in (None, *sanitizer.parts)
 
 
 class KnownBugs:
@@ -78,12 +85,15 @@ class KnownBugs:
         has_raced = memory.key in self._racing or any(one.startswith(f"{name}.") for one in racing)
         return sort == OBJECT and bool(name) and has_raced and (has_id or had_no_chance)
 
-    def not_seen(self, findings: Sequence[Finding], ran: Collection[str]) -> Iterator[NotSeen]:
+    def not_seen(
+        self, findings: Sequence[Finding], ran: Collection[str], sanitizer: Sanitizer
+    ) -> Iterator[NotSeen]:
         """The known findings that had their chance, and whose bugs did not show by any face."""
         ids, seen = all_ids(findings), _joined(finding.touched for finding in findings)
         for name, known in self._by_id.items():
             tests = tuple(test for test in known.tests if test in ran)
-            had_chance = tests or (ran and "collection" in known.phases)
+            has_run = tests or (ran and "collection" in known.phases)
+            had_chance = has_run and _could_report(sanitizer, known.tool)
             shows = any(_ways_to(key, seen) & {*ways} for key, ways in known.touched.items())
             if had_chance and name not in ids and not shows and known.status != "unverified":
                 yield NotSeen(id=known.id, kind=known.kind, functions=known.functions, tests=tests)

@@ -133,7 +133,7 @@ def build_report(
         findings=tuple(findings),
         explored=explored,
         unverified=_unverified_groups(findings),
-        known_not_seen=tuple(known.not_seen(findings, ran)) if known else (),
+        known_not_seen=tuple(known.not_seen(findings, ran, _sanitizer(runs))) if known else (),
         suppressions=_rule_hits(runs, found.hits),
         set_aside=tuple(SetAside(reason=r, count=n) for r, n in sorted(found.set_aside.items())),
         hits_complete=all(run.hits_complete for run in runs),

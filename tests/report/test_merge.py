@@ -212,6 +212,12 @@ def test_a_baseline_gates_on_new_findings_and_notices_a_fix(tmp_path):
     assert (report.verdict, report.findings[0].status) == ("clean", "known")
     assert [gone.tests for gone in report.known_not_seen] == [("fixed",)]
 
+    under_another = write_run(tmp_path / "other", {"fixed": ""})
+    record = json.loads((under_another / "run.json").read_text())
+    record["request"]["sanitizer"] = "address"
+    (under_another / "run.json").write_text(json.dumps(record))
+    assert build_report([under_another], baseline=baseline).known_not_seen == ()
+
     later = write_run(tmp_path / "later", {**now, "added": log("race-right")})
     assert build_report([later], baseline=baseline).verdict == "failed"
 
