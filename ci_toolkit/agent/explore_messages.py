@@ -201,6 +201,7 @@ class Outcome(TypedDict, total=False):
     concurrent: list[str]
     operations: list[Operation]
     buffers: list[list[int]]  # the extents of raw memory that is the callers' to guard
+    overlaps: list[list[int]]  # and of that which two of the project's objects export
     own_blocks: list[int]  # addresses that raced, and that only one side's objects lead to
     guards: list[str]  # those of the kernel's that confined it
     wrote: bool  # into the scratch folder

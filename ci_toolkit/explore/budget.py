@@ -22,6 +22,11 @@ class Budget:
     def step_has_time(self) -> bool:
         return time.monotonic() < self._end_of_step
 
+    def share_after(self, part: float) -> float:
+        """That which will have passed after a further part of the whole time."""
+        whole = self._end - self.began
+        return min((time.monotonic() - self.began) / whole + part, 1) if whole > 0 else 1
+
     async def each(
         self, waiting: deque[T], work: Callable[[Station, T], Awaitable[T | None]], share: float = 1
     ) -> None:

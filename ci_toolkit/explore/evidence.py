@@ -93,10 +93,14 @@ class Evidence:
             else:
                 yield report
 
-    def _is_the_callers(self, report: Report, answer: Answer, site: Site, second: Call) -> str:
+    def _is_the_callers(
+        self, report: Report, answer: Answer, site: Site, first: Call, second: Call
+    ) -> str:
         """Whether the memory is that of an operand which is not the project's."""
-        address = _address(report)
-        if any(start <= address < end for start, end in answer.outcome.get("buffers", ())):
+        address, raw = _address(report), answer.outcome.get("buffers", [])
+        if not set(first.uses) & set(second.uses):  # then no lock of either object could help
+            raw = raw + answer.outcome.get("overlaps", [])
+        if any(start <= address < end for start, end in raw):
             return RAW_BUFFER
         sorts = {site.things[name]["sort"] for name in second.uses if name in site.things}
         if "other" not in sorts:
@@ -137,7 +141,7 @@ class Evidence:
             )
             if report in answer.faults and not with_faults:
                 self.set_aside[NO_NEWS] += 1
-            elif reason := self._is_the_callers(report, answer, site, second):
+            elif reason := self._is_the_callers(report, answer, site, first, second):
                 self.set_aside[reason] += 1
             elif self.is_news(site, report, sharing := site.sharing(first, second), first, second):
                 python = _with_tests_frames(answer.python, by_frame)

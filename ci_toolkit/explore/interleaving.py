@@ -84,7 +84,7 @@ def _is_on_copies(call: Call) -> bool:
     return any(name.startswith(_COPY) for name in call.uses)
 
 
-def _is_refusal(answer: Answer) -> bool:
+def is_refusal(answer: Answer) -> bool:
     told = (one for one in answer.outcome.get("calls", []) if one["line"] < 2 and "error" in one)
     own = (one for one in told if not _BY_A_CONTAINER.fullmatch(one["gave"]))
     return any(_REFUSAL.search(f"{one['error']} {one['gave']}") for one in own)
@@ -310,7 +310,7 @@ class Interleaver:
                 return answer.outcome.get("fault") in ("crashed", "blocked", None)
             mask = vague | free
             is_allowed = _masked(_results(answer), mask) in [_masked(one, mask) for one in allowed]
-            return not is_allowed and not _is_refusal(answer)
+            return not is_allowed and not is_refusal(answer)
 
         for _ in range(_REPLAYS):
             if not deviates(answer) or not (again := await pair.orders()):

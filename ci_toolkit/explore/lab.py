@@ -1,6 +1,5 @@
 """The processes that explore, and the orders that the host gives them."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -30,6 +29,7 @@ from ci_toolkit.run.context import Context
 from ci_toolkit.run.model import Case, WorkerLost
 from ci_toolkit.run.processes.child import Child
 from ci_toolkit.run.suites.base import Suite
+from ci_toolkit.sanitizer.headings import REPORT_START
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.parser import parse_text
 
@@ -38,7 +38,6 @@ _MOST_LOSSES = 3  # in a row, of processes that never got ready
 # Following a test's operations slows it, and so does a second thread.
 _SLOWDOWN, _LEAST_SECONDS = 20, 20.0
 _LARGEST_PART = 0.05  # of the budget, for waiting on one test
-_HEADING = re.compile(r"(?:WARNING|ERROR): \w+Sanitizer: |: runtime error: ")
 
 Purpose = Literal["scout", "scout-python", "describe", "transcribe", "visit"]
 
@@ -145,7 +144,7 @@ class _Process:
         parsed = parse_text(log.encode("latin-1").decode(errors="replace"))
         self._hits.update(Counter(parsed.hits) - self._inherited_hits)
         seen, ruled = Circumstances(context.python_stacks.of(parsed.reports)), []
-        every, starts = (found.start() for found in _HEADING.finditer(log)), []
+        every, starts = (found.start() for found in REPORT_START.finditer(log)), []
         for pid in {report.pid for report in parsed.reports if report.pid}:
             context.python_stacks.remove(pid)
         for report in parsed.reports:

@@ -99,10 +99,8 @@ class Exploring:
     async def run(self, cases: Sequence[Case]) -> None:
         """The likeliest first. Each step leaves time for the later ones, and goes on after them."""
         cases = [one for one in cases if one.skipped is None and not one.threaded_file]
-        chooser, each = (
-            Chooser(self._context.coverage, cases, self._ledger.obstacles),
-            self._budget.each,
-        )
+        chooser = Chooser(self._context.coverage, cases, self._ledger.obstacles)
+        each = self._budget.each
         self._finished, surveyed = chooser.finished, await self._survey()
         recorder = self._context.recorder
         timed = {one: recorder.seconds.get(recorder.public_id(one.id)) for one in cases}
@@ -122,13 +120,16 @@ class Exploring:
         await each(guessed, self._race_guess, 0.4)
         await each(self._unvisited(), self._visit, 0.55)
         await each(self._untwinned, self._live.twin, 0.75)
-        await each(self._locking_calls(), partial(self._live.visit, task="native-itself"), 0.82)
+        locking = self._locking_calls()
+        with_itself = partial(self._live.visit, task="native-itself")
+        await each(locking, with_itself, self._budget.share_after(0.08))
         if sum(one.blocks for one in chosen) < _FEW_BLOCKS:
             await python.run(0.9)
         await each(guessed, self._race_guess, 0.85)
-        await each(self._later, self._visit, 0.9)
-        await each(self._unstopped, self._stop, 0.94)
-        await python.run(0.96 if self._has_native else 1)
+        await each(self._later, self._visit, 0.92)
+        await each(locking, with_itself, 0.94)
+        await each(self._unstopped, self._stop, 0.96)
+        await python.run(0.98 if self._has_native else 1)
         await self._race_the_rest(unstudied)
         await each(guessed, self._race_guess)
         if self._ledger.has_time:

@@ -14,6 +14,7 @@ FATAL = re.compile(
 )
 MATCHED = re.compile(r"ThreadSanitizer: Matched (\d{1,18}) suppressions")
 UNDEFINED = re.compile(r"(?::\d{1,9}|\+0x[0-9a-f]{1,16}\)|<unknown>): runtime error: ")
+REPORT_START = re.compile(rf"(?:WARNING|ERROR): {_TOOL}: |{UNDEFINED.pattern}")
 
 # Far quicker than the patterns above, since it starts with plain text.
 _AFTER_TOOL = re.compile(r"Sanitizer(?::| CHECK| failed| has enc| \w{1,40}\(\))")

@@ -84,6 +84,29 @@ def test_repro_and_sarif_serve_them_too(project, run):
     assert "dictionary changed size" in str(results)
 
 
+SERIALS = """
+seen = {}
+def _next(name):
+    for known in seen:
+        len(known)
+    seen[name * len(seen) + name] = None
+"""
+
+
+@pytest.mark.parametrize(
+    ("offered", "call", "exposure"),
+    [("['issue']", "depot.api.issue", "any-caller"), ("[]", "depot._serials._next", "private")],
+)
+def test_a_function_is_as_public_as_a_name_that_leads_to_it(copy_of, offered, call, exposure):
+    files = {
+        "depot/_serials.py": SERIALS,
+        "depot/api.py": f"from depot._serials import _next as issue\n__all__ = {offered}",
+        "tests/test_depot.py": "from depot.api import issue\ndef test_it(): issue('a'), issue('b')",
+    }
+    run = copy_of("pure").write(files).test(*EXPLORE)
+    assert (list(by_call(run)), run.report["bugs"][0]["exposure"]) == ([call], exposure)
+
+
 def test_native_code_is_stopped_at_its_locks(copy_of):
     found = by_call(copy_of("locks").test(*EXPLORE))
     deadlock = found.pop("locks.enter", None) or found.pop("locks.leave")

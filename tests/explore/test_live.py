@@ -50,6 +50,11 @@ def test_the_race_is_found(run, function):
     assert (bug["exposure"], bug["owner"]) == ("any-caller", "live")
 
 
+def test_a_call_that_a_helper_expects_to_raise_is_raced_as_itself(run):
+    (found,) = [one for one in run.report["findings"] if "by_raising" in one["functions"]]
+    assert "live.by_raising('forbidden')" in found["reproducer_text"].replace('"', "'")
+
+
 def test_late_state_and_an_unready_iterator_are_one_bug_of_their_object(run):
     *others, last = run.report["bugs"]
     assert (len(others), last["exposure"]) == (len(GLOBALS), "shared-object")
@@ -107,3 +112,11 @@ def test_a_project_without_tests_is_explored_by_guesses(copy_of):
     )
     run = project.write({"ci-toolkit.yaml": limits}).test("--explore", "--explore-time", "20m")
     assert (run.code, run.finding("confined_bump")["sharing"]) == (1, "object")
+
+
+def test_bytes_that_two_objects_export_are_the_callers_and_those_of_one_are_not(copy_of):
+    (found,) = copy_of("views").test("--explore").report["findings"]
+    assert found["calls"] == ["views.Page.stamp"] * 2
+
+    twin = copy_of("views").corrected("views.c").test("--explore")
+    assert twin.code == 0 and "shared a raw buffer" in str(twin.report["set_aside"]), twin.output

@@ -133,8 +133,20 @@ class Project:
             if (definer := defined_by(type(first), "__call__")) and self.kinds(definer):
                 callee = f"{self.kinds(type(first))[0]}.__call__"
             elif self.has_module(_attribute(first, "__module__")):
-                callee = public_name(first)
+                callee = self._function_name(first)
         return Call(template, operands, callee, _attribute(first, "__name__") or "a call")
+
+    def _function_name(self, function: object) -> str:
+        """One that is defined in a private place may be offered by any other of its modules."""
+        if "._" not in f".{(name := public_name(function))}":
+            return name
+        modules = (one for one in sorted(sys.modules) if "._" not in f".{one}")
+        for module in filter(self.has_module, modules):
+            members = getattr(sys.modules[module], "__dict__", {})
+            for alias, one in list(members.items()):
+                if one is function and alias in members.get("__all__", [alias.lstrip("_")]):
+                    return f"{module}.{alias}"
+        return name
 
     def relatives(self, operands: list[Any], frame: FrameType) -> list[Any]:
         """What a test holds and the operands point to, as an iterator does to its container."""

@@ -10,7 +10,7 @@ import threading
 import warnings
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, combinations
 from time import thread_time
 from types import CodeType
 from typing import Any
@@ -20,7 +20,7 @@ from ..explore_messages import Called, Outcome, Trial
 from ..inventory import bases_of
 from ..runtime import native
 from .forks import Inside
-from .project import Project, defined_by
+from .project import Project, defined_by, is_value
 from .sanitizer import sanitizer
 from .trial_limits import (
     OVERLAPPING_CALLS,
@@ -229,6 +229,19 @@ def pairs(bench: Bench) -> None:
         bench.inside.tell({"line": number, "log_end": (start := end)})
 
 
+def _overlapping_buffers(bench: Bench) -> list[list[int]]:
+    """The memory that two of the project's objects export, as when one is a view of the other."""
+    named = {id(one): one for one in bench.names.values() if not is_value(one)}.values()
+    having = [one for one in named if defined_by(type(one), "__buffer__")]
+    extents = []
+    for thing in having if len(having) > 1 else ():
+        with contextlib.suppress(Exception):
+            if bench.project.kinds(type(thing)):
+                extents.append(sanitizer.buffer_extent(thing))
+    common = ([max(a[0], b[0]), min(a[1], b[1])] for a, b in combinations(extents, 2))
+    return [[start, end] for start, end in common if start < end]
+
+
 def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
     """Whoever asks for an object's buffer gets raw memory. So does any user of a foreign one."""
     foreign, own, watched = list[list[int]](), list[list[int]](), None
@@ -238,8 +251,8 @@ def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
             with contextlib.suppress(Exception):
                 (own if is_own else foreign).append(list(sanitizer.buffer_extent(thing)))
                 watched = thing if is_own else watched
+    bench.inside.add({"buffers": foreign, "overlaps": _overlapping_buffers(bench)})
     sanitizer.watch_buffer(watched)
-    bench.inside.add({"buffers": foreign})
     return lambda: foreign + own * sanitizer.watch_buffer(None)
 
 

@@ -107,7 +107,7 @@ static double thread_seconds(void) {
 
 /* run_lines(codes, names, first_number, slow_seconds, descriptor): tells of each as `Inside.tell`
  * does. In Python, this loop would take as long as the calls, and its locks would order them. */
-static PyObject *run_lines(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *ci_toolkit_run_lines(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *codes, *names;
     int number, results;
     double slow;
@@ -126,7 +126,7 @@ static PyObject *run_lines(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 PyMethodDef ci_toolkit_exploring[] = {
-    {"run_lines", run_lines, METH_VARARGS, NULL},
+    {"run_lines", ci_toolkit_run_lines, METH_VARARGS, NULL},
     {"planted_turn", ci_toolkit_planted_turn, METH_NOARGS, NULL},
     {"report_into", report_into, METH_O, NULL},
     {"start_symbolizer", start_symbolizer, METH_NOARGS, NULL},

@@ -4,6 +4,7 @@ import mmap
 import os
 import socket
 import threading
+import unittest
 
 import lazy
 import live
@@ -34,8 +35,7 @@ def test_callback_beside_a_live_thread():
 
 
 def test_raising():
-    with pytest.raises(ValueError, match="forbidden"):
-        live.by_raising("forbidden")
+    unittest.TestCase().assertRaisesRegex(ValueError, "forbid", live.by_raising, "forbidden")
 
 
 def test_ctypes():
