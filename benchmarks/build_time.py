@@ -37,9 +37,10 @@ python3 -m pip wheel . --no-build-isolation --wheel-dir "$PREFIX.wheels" \
 """
 
 
-def build(cache: Path, *options: str, expect: list[str]) -> float:
+def build(cache: Path, *options: str, expect: list[str], simd: str = "off") -> float:
     """Seconds for one `build-tsan numpy`, which must do just what is expected of it."""
     command = [sys.executable, "-m", "ci_toolkit", "build-tsan", "numpy", "--json"]
+    command += [f"--option=numpy.simd={simd}"]
     started = time.monotonic()
     printed = subprocess.check_output([*command, f"--cache-dir={cache}", *options])
     seconds = time.monotonic() - started
@@ -122,8 +123,7 @@ def main() -> None:
         work.mkdir(parents=True)
         ours = time_ours(work)
         if arguments.simd:
-            kernels = "--option=numpy.simd=on"
-            ours["cold, with SIMD kernels"] = build(work / "simd", kernels, expect=["built"] * 2)
+            ours["cold, with SIMD kernels"] = build(work / "simd", expect=["built"] * 2, simd="on")
         print(f"ours: {ours}", file=sys.stderr)
         plain = sum(time_plain(work).values())
     print(f"| Build | Time | Ratio |\n|---|---|---|\n| plain steps | {plain:.0f} s | 1 |")

@@ -2,9 +2,11 @@
 
     python benchmarks/whole_numpy.py whole FOLDER [--python 3.14]
     python benchmarks/whole_numpy.py start FOLDER [--python 3.14]
+    python benchmarks/whole_numpy.py explore FOLDER [--python 3.14]
 
 `whole` runs two shards one after the other, and leaves them and their merged report in FOLDER.
-`start` needs that report for its durations. Run nothing else meanwhile.
+`start` needs that report for its durations. `explore` gives 20 minutes to exploring the `_core` and
+`random` tests that are not marked slow. Run nothing else meanwhile.
 """
 
 import argparse
@@ -57,6 +59,23 @@ def run_whole(folder: Path, target: list[str]) -> None:
     subprocess.run([*TOOLKIT, "report", *shards, "--out", folder / "merged"])
 
 
+def explore(folder: Path, target: list[str]) -> None:
+    options = ["--explore", "--explore-time=20m", "--out", folder]
+    tests = ["-m", "not slow", "numpy._core", "numpy.random"]
+    log, peaks = folder.with_suffix(".txt"), {False: 0, True: 0}
+    with log.open("w") as file:
+        run = psutil.Popen([*TOOLKIT, "test", *target, *options, "--", *tests], stderr=file)
+    while run.poll() is None:
+        is_exploring = "\nexploring" in log.read_text()
+        with contextlib.suppress(psutil.Error):
+            peaks[is_exploring] = max(peaks[is_exploring], memory_of_tree(run))
+            run.wait(5)
+    print(json.loads((folder / "report.json").read_text())["checked"]["lines"])
+    print(
+        f"At most {peaks[False] / 1e6:,.0f} MB for the tests, and {peaks[True] / 1e6:,.0f} MB after"
+    )
+
+
 def events_in(out: Path) -> list[dict]:
     log = out / "events.jsonl"
     return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
@@ -96,16 +115,17 @@ def measure_start(folder: Path, target: list[str]) -> None:
 
 
 def main() -> None:
+    measures = {"whole": run_whole, "start": measure_start, "explore": explore}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("whole", "start"))
+    parser.add_argument("what", choices=measures)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--python", default="3.13")
     arguments = parser.parse_args()
     target = ["numpy", f"--python={arguments.python}"]
     os.makedirs(arguments.folder, exist_ok=True)
+    target += ["--option=numpy.simd=off"] * (arguments.what == "explore")
     subprocess.run([*TOOLKIT, "build-tsan", *target], check=True)
-    measure = run_whole if arguments.what == "whole" else measure_start
-    measure(arguments.folder.resolve(), target)
+    measures[arguments.what](arguments.folder.resolve(), target)
 
 
 if __name__ == "__main__":
