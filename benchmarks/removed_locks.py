@@ -25,16 +25,11 @@ from ci_toolkit.findings.identity import finding_id
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.parser import parse_text
 
+_SLOW_IN_MULTIDICT = "hypothesis benchmarks leak thread deadlock mypy circular py- many_dup huge large"
 # With the arguments that leave out tests which only take time, or race on purpose.
 PACKAGES = {
     "bitarray": ("3.13.0", ["--ignore=bitarray/test_free_threading.py"]),
-    "multidict": (
-        "6.9.0",
-        [
-            "-k",
-            "not (hypothesis or benchmarks or leak or free_threading or mypy or circular or py-)",
-        ],
-    ),
+    "multidict": ("6.9.0", ["-k", f"not ({' or '.join(_SLOW_IN_MULTIDICT.split())})"]),
     "xxhash": ("4.1.0", ["-k", "not (benchmark or pyright or thread or interpreters)"]),
     "mmh3": ("5.2.0", ["--ignore=tests/test_free_threading.py"]),
     "wrapt": ("2.5.2", ["tests/core", "-k", "not thread"]),
