@@ -25,7 +25,9 @@ from ci_toolkit.findings.identity import finding_id
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.parser import parse_text
 
-_SLOW_IN_MULTIDICT = "hypothesis benchmarks leak thread deadlock mypy circular py- many_dup huge large"
+_SLOW_IN_MULTIDICT = (
+    "hypothesis benchmarks leak thread deadlock mypy circular py- many_dup huge large"
+)
 # With the arguments that leave out tests which only take time, or race on purpose.
 PACKAGES = {
     "bitarray": ("3.13.0", ["--ignore=bitarray/test_free_threading.py"]),

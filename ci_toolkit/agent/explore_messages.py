@@ -65,7 +65,6 @@ Mode = Literal[
     "probe",  # the lines of the first thread, each after all of the second
     "pairs",  # each line of the first thread, and then the second's, after all of the third
     "turns",  # each thread's lines after those of the one before, with nothing ordering them
-    "early",  # the same, but the first thread stops for good at its first lock
     "overlap",  # each thread's line again and again, at once
     "program",  # the set-up is a whole file
     "forking-program",
@@ -85,7 +84,9 @@ class Trial(TypedDict):
     setup: list[str]
     threads: list[list[str]]
     subjects: list[str]  # names of the objects that matter
-    stops: list[Spot]  # a first call that stops at visit 0 lets the second go first
+    # In a schedule, a first call that stops at visit 0 lets the second go first. In turns, the
+    # first thread stops for good before its locked part of that number.
+    stops: list[Spot]
 
 
 class Simple(TypedDict):
@@ -172,10 +173,11 @@ class Called(TypedDict, total=False):
     error: str
     result: Thing
     size: int  # of the first subject afterwards
-    locks: int
+    locks: int  # the locked parts of the call
     points: int
     news: int  # blocks that no test ran, nor an earlier line
     slow: bool
+    exported: bool  # it asked for the watched buffer
     changes: bool
     names: dict[str, Thing]  # what a statement has assigned
     # Of a twin.
@@ -201,7 +203,10 @@ class Outcome(TypedDict, total=False):
     concurrent: list[str]
     operations: list[Operation]
     buffers: list[list[int]]  # the extents of raw memory that is the callers' to guard
-    overlaps: list[list[int]]  # and of that which two of the project's objects export
+    watched: list[
+        list[int]
+    ]  # of one of the project's buffers, which is raw to those that ask for it
+    overlaps: list[list[int]]  # and of what two of its objects export
     own_blocks: list[int]  # addresses that raced, and that only one side's objects lead to
     guards: list[str]  # those of the kernel's that confined it
     wrote: bool  # into the scratch folder

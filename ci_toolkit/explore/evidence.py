@@ -59,6 +59,19 @@ def _functions(report: Report) -> set[str]:
     return {label(frame) for frame in frames if frame and frame.origin == "code"}
 
 
+def _raw_memory(
+    answer: Answer, calls: Sequence[Call], first: Call, second: Call
+) -> Iterator[list[int]]:
+    """The extents that no lock of the project's could guard between these two calls."""
+    outcome = answer.outcome
+    yield from outcome.get("buffers", ())
+    asking = (calls[one["line"]] for one in outcome.get("calls", ()) if one.get("exported"))
+    if {first, second}.intersection(asking):
+        yield from outcome.get("watched", ())
+    if not set(first.uses) & set(second.uses):
+        yield from outcome.get("overlaps", ())
+
+
 def why_not_followed(report: Report, ruling: Ruling) -> str:
     """Nobody wrote these pairs, so only a fault that the project can fix is of use."""
     if ruling.standing == "set aside":
@@ -94,12 +107,10 @@ class Evidence:
                 yield report
 
     def _is_the_callers(
-        self, report: Report, answer: Answer, site: Site, first: Call, second: Call
+        self, report: Report, raw: Iterable[list[int]], site: Site, second: Call
     ) -> str:
         """Whether the memory is that of an operand which is not the project's."""
-        address, raw = _address(report), answer.outcome.get("buffers", [])
-        if not set(first.uses) & set(second.uses):  # then no lock of either object could help
-            raw = raw + answer.outcome.get("overlaps", [])
+        address = _address(report)
         if any(start <= address < end for start, end in raw):
             return RAW_BUFFER
         sorts = {site.things[name]["sort"] for name in second.uses if name in site.things}
@@ -129,7 +140,7 @@ class Evidence:
             yield next(own, None) or last, replace(answer, ruled=[ruled])
 
     def races(
-        self, site: Site, answer: Answer, calls: Iterable[Call], *, with_faults: bool = False
+        self, site: Site, answer: Answer, calls: Sequence[Call], *, with_faults: bool = False
     ) -> list[Race]:
         """Those with news, among the `calls` that were made."""
         by_frame = {name_in_frames(one.text): one for one in calls}
@@ -139,9 +150,10 @@ class Evidence:
             first, second = sorted(
                 [*both, site.call, site.call][:2], key=lambda one: one != site.call
             )
+            raw = _raw_memory(answer, calls, first, second)
             if report in answer.faults and not with_faults:
                 self.set_aside[NO_NEWS] += 1
-            elif reason := self._is_the_callers(report, answer, site, first, second):
+            elif reason := self._is_the_callers(report, raw, site, second):
                 self.set_aside[reason] += 1
             elif self.is_news(site, report, sharing := site.sharing(first, second), first, second):
                 python = _with_tests_frames(answer.python, by_frame)

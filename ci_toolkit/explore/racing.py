@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ci_toolkit.agent.explore_messages import Mode, Thing
+from ci_toolkit.agent.explore_messages import Called, Spot, Thing
 from ci_toolkit.explore.evidence import Race
 from ci_toolkit.explore.lab import Answer, Try
 from ci_toolkit.explore.ledger import Ledger
@@ -18,6 +18,7 @@ from ci_toolkit.explore.sites import Call, Site
 _MOST_SUBJECTS, _FEW_FUNCTIONS = 3, 6
 _MOST_ROUNDS = 8  # of one trial, each without the partners that have raced or done harm
 _MOST_OVERLAPS = 2  # for each type, of pairs that have raced
+_MOST_PARTS = 4  # of a call that takes one lock after another
 _RESULT = "result"
 _DRAIN = f"list(zip(range(100), {_RESULT}))"
 RIDDLED = "what they share already has many findings"
@@ -63,41 +64,56 @@ class Racer:
         if self._evidence.is_riddled(site) and call.name in self._evidence.leading:
             self._ledger.pairs_left_out[RIDDLED] += sum(map(len, groups))
             groups = []
-        races, result = await self._take_turns(site, run, "turns", again, groups)
-        if groups and (site.is_first or not call.takes_lock):
-            # In the other order, since one partner may spoil the object for the next. And what a
-            # call reads before it takes its lock races only with what comes before it has that.
-            mode: Mode = "early" if call.takes_lock else "turns"
-            races += (await self._take_turns(site, run, mode, [], [one[::-1] for one in groups]))[0]
+        races, own = await self._take_turns(site, run, again, groups)
+        # In the other order, since one partner may spoil the object for the next. And letting go
+        # of a lock orders all that a call did before, so it also stops before each that it takes.
+        parts = min(own.get("locks", 0), _MOST_PARTS)
+        backwards = [one[::-1] for one in groups]
+        for part in range(2 - site.is_first, parts + 1) if parts else [0]:
+            races += (await self._take_turns(site, run, [], backwards, before_part=part))[0]
         for race in races:
             await self._examine(race, run)
-        if result and (derived := self._walking(site, result)):
+        if "result" in own and (derived := self._walking(site, own["result"])):
             races += await self.race(derived, run, local)
         return races
 
     async def _take_turns(
-        self, site: Site, run: Try, mode: Mode, again: list[Call], groups: Sequence[list[Call]]
-    ) -> tuple[list[Race], Thing | None]:
+        self,
+        site: Site,
+        run: Try,
+        again: list[Call],
+        groups: Sequence[list[Call]],
+        before_part: int = 0,
+    ) -> tuple[list[Race], Called]:
+        """Also gives what the site's own call did."""
+        stops: list[Spot] = [{"code": "", "offset": 0, "visit": before_part}] * bool(before_part)
         # A partner that takes a lock orders all that its thread does afterwards.
         threads = [again, *(sorted(one, key=lambda call: call.takes_lock) for one in groups)]
-        races, result = [], None
+        races, own = list[Race](), Called()
         for _ in range(_MOST_ROUNDS):
             threads = [one for one in threads if one]
             if not threads:
                 break
             calls = [site.call, *(call for one in threads for call in one)]
-            answer = await site.run(run, mode, [site.call], *threads)
+            answer = await site.run(run, "turns", [site.call], *threads, stops=stops)
             told = answer.outcome.get("calls", [])
             done = calls[: len({one["line"] for one in told})]
-            result = next((one["result"] for one in told if "result" in one), None)
+            for one in told:
+                own |= one if one["line"] == 0 else {}
             self._ledger.count(site, done[1:])
             for one in told if not answer.ruled else ():  # a report makes any call slow
                 if one.get("slow") and one["line"] > len(again):
                     self._repertoire.ban(calls[one["line"]])
-            is_alone = not answer.fault or await self._fails_alone(
-                site, run, answer, calls, len(done)
+            # At a later lock it may still hold an earlier one.
+            is_held_up = before_part > 1 and answer.outcome.get("fault") == "blocked"
+            is_alone = (
+                is_held_up
+                or not answer.fault
+                or await self._fails_alone(site, run, answer, calls, len(done))
             )
             races += (news := self._evidence.races(site, answer, calls, with_faults=not is_alone))
+            if is_held_up:
+                break
             raced = {race.second for race in news}
             if site.is_first and not self._evidence.is_riddled(site):
                 raced |= self._evidence.partners_in(answer, calls)
@@ -110,7 +126,7 @@ class Racer:
                 rest = (rest | set(calls) - set(done)) - {calls[len(done)]}
             threads = [[call for call in one if call in rest] for one in threads]
             again = []
-        return races, result
+        return races, own
 
     async def _fails_alone(
         self, site: Site, run: Try, answer: Answer, calls: list[Call], done: int

@@ -120,3 +120,9 @@ def test_bytes_that_two_objects_export_are_the_callers_and_those_of_one_are_not(
 
     twin = copy_of("views").corrected("views.c").test("--explore")
     assert twin.code == 0 and "shared a raw buffer" in str(twin.report["set_aside"]), twin.output
+
+
+def test_an_access_between_two_locked_parts_races_with_no_schedule(copy_of):
+    (found,) = copy_of("parts").test("--explore").report["findings"]
+    assert (sorted(found["functions"]), found["schedule"]) == (["audit", "post"], [])
+    assert copy_of("parts").corrected("parts.c").test("--explore").code == 0

@@ -28,7 +28,6 @@ _MODES: dict[str, Callable[[trials.Bench], None]] = {
     "probe": trials.probe,
     "pairs": trials.pairs,
     "turns": trials.turns,
-    "early": trials.turns,
     "overlap": trials.overlap,
     "program": trials.program,
     "forking-program": trials.program,

@@ -33,7 +33,6 @@ from .writing import name_of
 
 _ACCESS = re.compile(rb"Previous [a-z ]+ of size \d+ at (0x[0-9a-f]+)")
 EXPLORING = 2  # as lines.c numbers its modes
-_LOCK = 0  # the sort of point, as stop_points.c numbers it
 
 
 @functools.lru_cache(maxsize=20_000)
@@ -166,7 +165,8 @@ def turns(bench: Bench) -> None:
         pass_turn(turn, side + 1, -1, False)
 
     own, *others = [tuple(map(compiled, lines)) for lines in threads]
-    buffers, firsts = _raw_buffers(bench), accumulate(map(len, threads))
+    firsts = accumulate(map(len, threads))
+    _tell_of_buffers(bench)
     waits = [
         _start(functools.partial(play, side, codes, dict(bench.names), next(firsts)))
         for side, codes in enumerate(others, start=1)
@@ -177,27 +177,26 @@ def turns(bench: Bench) -> None:
         for wait in waits:
             wait()
 
-    def stop_at_lock(sort: int, *_: int) -> bool:
-        if sort == _LOCK:
-            hide(True)
-            tell({"line": 0})
-            hide(False)
-            let_others_run()
-            bench.inside.end()
-        return True
+    def stop_for_good(*_: int) -> None:
+        hide(True)
+        tell({"line": 0, "exported": sanitizer.has_exported()})
+        hide(False)
+        let_others_run()
+        bench.inside.end()
 
     native.meet(ready, count)
-    listen(stop_at_lock if bench.trial["mode"] == "early" else None)
+    sanitizer.take_point_counts()
+    for stop in bench.trial["stops"]:
+        listen(stop_for_good, stop["visit"])
     first: tuple[Called, Any] = {}, None
     for number, code in enumerate(own):
         first = call(number, code, bench.names, then_hides=True)
-        tell(first[0])
+        tell({**first[0], "exported": sanitizer.has_exported()})
         hide(False)
     listen(None)
     let_others_run()
     if len(own) == 1:
         tell({"line": 0, "result": bench.project.thing(first[1])})
-    bench.outcome["buffers"] = buffers()
 
 
 def pairs(bench: Bench) -> None:
@@ -242,7 +241,7 @@ def _overlapping_buffers(bench: Bench) -> list[list[int]]:
     return [[start, end] for start, end in common if start < end]
 
 
-def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
+def _tell_of_buffers(bench: Bench) -> None:
     """Whoever asks for an object's buffer gets raw memory. So does any user of a foreign one."""
     foreign, own, watched = list[list[int]](), list[list[int]](), None
     for thing in bench.subjects:
@@ -251,9 +250,8 @@ def _raw_buffers(bench: Bench) -> Callable[[], list[list[int]]]:
             with contextlib.suppress(Exception):
                 (own if is_own else foreign).append(list(sanitizer.buffer_extent(thing)))
                 watched = thing if is_own else watched
-    bench.inside.add({"buffers": foreign, "overlaps": _overlapping_buffers(bench)})
+    bench.inside.add({"buffers": foreign, "watched": own, "overlaps": _overlapping_buffers(bench)})
     sanitizer.watch_buffer(watched)
-    return lambda: foreign + own * sanitizer.watch_buffer(None)
 
 
 def _own_blocks(names: dict[str, Any], log: bytes) -> list[int]:

@@ -11,7 +11,8 @@ void __sanitizer_symbolize_pc(void *address, const char *format, char *text, siz
     __attribute__((weak));
 
 void ci_toolkit_stop_inlining(void) __attribute__((weak));
-void ci_toolkit_leave_parents_stacks(void); /* python_stacks.c */
+void ci_toolkit_leave_parents_stacks(void);                   /* python_stacks.c */
+bool take_export(void) __attribute__((visibility("hidden"))); /* stubs.c */
 
 /* Two threads that take turns to call this must give a report. */
 static PyObject *ci_toolkit_planted_turn(PyObject *Py_UNUSED(module),
@@ -118,9 +119,11 @@ static PyObject *ci_toolkit_run_lines(PyObject *Py_UNUSED(module), PyObject *arg
         double began = thread_seconds();
         Py_XDECREF(PyEval_EvalCode(PyTuple_GET_ITEM(codes, at), names, names));
         PyErr_Clear();
-        char text[64];
-        const char *slowness = thread_seconds() - began > slow ? ",\"slow\":true" : "";
-        syscall(SYS_write, results, text, sprintf(text, "c{\"line\":%d%s}\n", number, slowness));
+        char text[80];
+        int length = sprintf(text, "c{\"line\":%d%s%s}\n", number,
+                             thread_seconds() - began > slow ? ",\"slow\":true" : "",
+                             take_export() ? ",\"exported\":true" : "");
+        syscall(SYS_write, results, text, length);
     }
     Py_RETURN_NONE;
 }

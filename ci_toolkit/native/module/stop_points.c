@@ -35,7 +35,8 @@ enum sort { LOCK, ACCESS, PAUSE };
 // clang-format on
 
 static PER_THREAD PyObject *listener;
-static PER_THREAD long locks_taken, points_passed;
+static PER_THREAD long locked_parts, points_passed, first_part_told;
+static PER_THREAD void *last_lock;
 
 #define ANNOTATION(name) void Annotate##name(const char *, int) __attribute__((weak));
 ANNOTATION(IgnoreSyncBegin)
@@ -71,10 +72,14 @@ static void tell(enum sort sort, word memory, void *caller) {
 
 static void pass(enum sort sort, word memory, void *caller) {
     if (!memory) return;
-    PyThreadState *thread = sort == PAUSE ? PyThreadState_GetUnchecked() : NULL;
-    if (sort == PAUSE && !(thread && thread->critical_section)) return;
-    locks_taken += sort == LOCK, points_passed++;
-    if (listener) tell(sort, memory, caller);
+    PyThreadState *thread = PyThreadState_GetUnchecked();
+    bool is_in_section = thread && thread->critical_section;
+    if (sort == PAUSE && !is_in_section) return;
+    /* A lock inside another, or again in a loop, begins no further part of the call. */
+    if (sort == LOCK && (!last_lock || (!is_in_section && caller != last_lock)))
+        locked_parts++, last_lock = caller;
+    points_passed++;
+    if (listener && locked_parts >= first_part_told) tell(sort, memory, caller);
 }
 
 #define POINT(name, sort, memory) \
@@ -97,17 +102,20 @@ static PyObject *add_stop_points(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     Py_RETURN_NONE;
 }
 
-/* listen_at_points(function): in this thread, it gets each point's sort, memory and address, for
- * as long as it answers True. None ends that. */
-static PyObject *listen_at_points(PyObject *Py_UNUSED(module), PyObject *function) {
+/* listen_at_points(function, part=0): in this thread, from that locked part on, it gets each
+ * point's sort, memory and address, for as long as it answers True. None ends that. */
+static PyObject *listen_at_points(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *function;
+    first_part_told = 0;
+    if (!PyArg_ParseTuple(arguments, "O|l", &function, &first_part_told)) return NULL;
     listener = function == Py_None ? NULL : Py_NewRef(function);
     Py_RETURN_NONE;
 }
 
-/* The locks that this thread has taken since it last asked, and all the points that it passed. */
+/* The locked parts that this thread has begun since it last asked, and all the points it passed. */
 static PyObject *take_point_counts(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
-    PyObject *counts = Py_BuildValue("ll", locks_taken, points_passed);
-    locks_taken = points_passed = 0;
+    PyObject *counts = Py_BuildValue("ll", locked_parts, points_passed);
+    locked_parts = points_passed = 0, last_lock = NULL;
     return counts;
 }
 
@@ -116,7 +124,7 @@ END_UNSEEN
 PyMethodDef ci_toolkit_stop_points[] = {
     {"add_stop_points", add_stop_points, METH_NOARGS, NULL},
     {"hide_thread", hide_thread, METH_O, NULL},
-    {"listen_at_points", listen_at_points, METH_O, NULL},
+    {"listen_at_points", listen_at_points, METH_VARARGS, NULL},
     {"take_point_counts", take_point_counts, METH_NOARGS, NULL},
     {0},
 };

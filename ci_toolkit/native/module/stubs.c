@@ -233,7 +233,17 @@ static PyObject *slot_like(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return code ? PyDescr_NewWrapper(type, model->d_base, code) : Py_None;
 }
 
-/* Whether the object that was watched until now has given out its buffer. Then watches this one. */
+/* Whether the watched object has given out its buffer since this was last asked. */
+bool take_export(void) {
+    bool answer = was_exported;
+    was_exported = false;
+    return answer;
+}
+
+static PyObject *has_exported(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return take_export() ? Py_True : Py_False;
+}
+
 static PyObject *watch_buffer(PyObject *Py_UNUSED(module), PyObject *object) {
     PyBufferProcs *procs = Py_TYPE(object)->tp_as_buffer;
     if (procs && procs->bf_getbuffer && !hook_at(procs->bf_getbuffer)) {
@@ -241,9 +251,8 @@ static PyObject *watch_buffer(PyObject *Py_UNUSED(module), PyObject *object) {
         void **slot = slot_in(Py_TYPE(object), hook.slot);
         *slot = stub_for(*slot, hook);
     }
-    PyObject *answer = PyBool_FromLong(was_exported);
     watched = object, was_exported = false;
-    return answer;
+    return Py_None;
 }
 
 END_UNSEEN
@@ -253,6 +262,7 @@ PyMethodDef ci_toolkit_stubs[] = {
     {"is_settable", is_settable, METH_O, NULL},
     {"traverse_alike", traverse_alike, METH_VARARGS, NULL},
     {"slot_like", slot_like, METH_VARARGS, NULL},
+    {"has_exported", has_exported, METH_NOARGS, NULL},
     {"watch_buffer", watch_buffer, METH_O, NULL},
     {0},
 };
