@@ -45,7 +45,7 @@ class Chooser:
             if (rank := table.owners[0][block]) in self._cases:
                 blocks[rank] += 1
                 if known := maps(table):
-                    lines[rank].update((table, one) for one in known.line_numbers(block))
+                    lines[rank].update((table, one) for one in known.line_indexes(block))
         waiting = [
             (-len(lines[rank]), -n, self._cases[rank].id, rank) for rank, n in blocks.items()
         ]

@@ -37,8 +37,9 @@ def _with_lines(checked: Checked, parts: Sequence[NativeLines]) -> Checked:
         if lines := {line for line in one.lines if (one.file, line) not in reached}:
             left[one.file, one.function, one.reason] |= lines
             reached.update((one.file, line) for line in lines)
+    shown = {reason: redact(reason) for reason in {reason for *_, reason in left}}
     not_raced = [
-        NotRaced(file=file, function=function, lines=tuple(sorted(lines)), reason=redact(reason))
+        NotRaced(file=file, function=function, lines=tuple(sorted(lines)), reason=shown[reason])
         for (file, function, reason), lines in left.items()
     ]
     source = _source(parts, {one.file for one in not_raced})

@@ -70,7 +70,7 @@ def test_the_test_that_adds_the_most_lines_comes_next(tmp_path_factory, blocks):
     for block, (name, own) in enumerate(blocks):
         table.flags[block], table.owners[0][block] = Flag.REACHED, ranks_of(name)[0]
         lines[name] |= own
-    known = SimpleNamespace(line_numbers=lambda block: blocks[block][1])
+    known = SimpleNamespace(line_indexes=lambda block: blocks[block][1])
     coverage = SimpleNamespace(tables=SimpleNamespace(all=lambda: [table]), map_of=lambda _: known)
     chosen = Chooser(coverage, map(Case, lines), {}).first_choice(set())
     assert sum(one.blocks for one in chosen) == len(blocks)

@@ -38,14 +38,12 @@ class BlockMap:
     def count(self) -> int:
         return len(self.starts) - 1
 
-    def line_numbers(self, block: int) -> "array[int]":
-        """As this map counts its lines."""
+    def line_indexes(self, block: int) -> "array[int]":
         return self.members[self.starts[block] : self.starts[block + 1]]
 
-    def lines_of(self, block: int) -> Iterator[Line]:
-        for line in self.line_numbers(block):
-            file, number, function = self.lines[3 * line : 3 * line + 3]
-            yield Line(self.names[file], number, self.names[function])
+    def line_at(self, index: int) -> Line:
+        file, number, function = self.lines[3 * index : 3 * index + 3]
+        return Line(self.names[file], number, self.names[function])
 
 
 def block_map(

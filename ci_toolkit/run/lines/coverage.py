@@ -52,9 +52,12 @@ class Coverage:
             reached = table.reached()
             if not (reached and (lines := self.map_of(table))):
                 continue
+            by_index = defaultdict[int, list[tuple[Table, int]]](list)
             for block in reached:
-                for line in lines.lines_of(block):
-                    blocks[functions.setdefault(line[:2], line)].append((table, block))
+                for index in lines.line_indexes(block):
+                    by_index[index].append((table, block))
+            for line, own in zip(map(lines.line_at, by_index), by_index.values(), strict=True):
+                blocks[functions.setdefault(line[:2], line)] += own
         return blocks
 
     def not_raced(self) -> dict[Line, list[tuple[Table, int]]]:
@@ -94,4 +97,5 @@ class Coverage:
 
 
 def _is_raced(blocks: list[tuple[Table, int]]) -> bool:
-    return any(table.flags[block] & Flag.RACED for table, block in blocks)
+    raced = Flag.RACED.value
+    return any(table.flags[block] & raced for table, block in blocks)
