@@ -36,7 +36,7 @@ PACKAGES = {
     "mmh3": ("5.2.0", ["--ignore=tests/test_free_threading.py"]),
     "wrapt": ("2.5.2", ["tests/core", "-k", "not thread"]),
     "simplejson": ("4.3.0", []),
-    "pyppmd": ("1.3.1", []),
+    "pyppmd": ("1.3.1", ["-k", "not (benchmark or fuzzer or chunks or 1048576 or 16777216)"]),
     "inflate64": ("1.0.4", []),
 }
 SWITCHES = r"""

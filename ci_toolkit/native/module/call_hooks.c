@@ -114,7 +114,7 @@ static PyObject *follow_python(PyObject *Py_UNUSED(module), PyObject *prefix) {
 
 /* call_afresh(function): in a fork that it ends. Reports name each frame of every stack, which is
  * slow, and those that led to the fork say nothing. */
-static PyObject *call_afresh(PyObject *Py_UNUSED(module), PyObject *function) {
+static PyObject *ci_toolkit_call_afresh(PyObject *Py_UNUSED(module), PyObject *function) {
     while (evaluator.size && __tsan_testonly_shadow_stack_current_size()) __tsan_func_exit();
     tokens_listed = 0;
     PyObject_CallNoArgs(function);
@@ -125,7 +125,7 @@ END_UNSEEN
 
 PyMethodDef ci_toolkit_call_hooks[] = {
     {"hook_library", hook_one_library, METH_O, NULL},
-    {"call_afresh", call_afresh, METH_O, NULL},
+    {"call_afresh", ci_toolkit_call_afresh, METH_O, NULL},
     {"follow_python", follow_python, METH_O, NULL},
     {0},
 };
