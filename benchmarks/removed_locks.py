@@ -115,6 +115,19 @@ def sites_of(python: str, project: Path) -> list[tuple[str, int]]:
     return sorted({(file.decode(), int(line)) for file, line in found})
 
 
+def is_noticed(run: subprocess.Popen, out: Path, known: set[str], file: str, reach: range) -> bool:
+    is_found = False
+    while not is_found and run.returncode is None:
+        time.sleep(0.5)
+        run.poll()
+        news = (one for one in explored_reports(out) if finding_id(one) not in known)
+        frames = (frame for one in news for stack in one.accesses for frame in stack.frames)
+        is_found = any(Path(f.file).name == Path(file).name and f.line in reach for f in frames)
+    run.send_signal(signal.SIGINT)
+    run.wait()
+    return is_found
+
+
 def rows(name: str, work: Path, options: argparse.Namespace) -> Iterator[str]:
     version, arguments = PACKAGES[name]
     project = fetch(name, version, work / f"{name}-{version}")
@@ -129,19 +142,10 @@ def rows(name: str, work: Path, options: argparse.Namespace) -> Iterator[str]:
         file, line = sites[number]
         following = (at for other, at in sites[number + 1 :] if other == file)
         reach = range(line, min(next(following, line + _LONGEST_REACH), line + _LONGEST_REACH))
-        out, began, is_found = runs / f"{Path(file).stem}-{line}", time.monotonic(), False
+        out, began = runs / f"{Path(file).stem}-{line}", time.monotonic()
         run = explore(options.python, project, out, f"lock in {file} at {line};", arguments)
-        while not is_found and run.returncode is None:
-            time.sleep(0.5)
-            run.poll()
-            news = (one for one in explored_reports(out) if finding_id(one) not in known)
-            frames = (frame for one in news for stack in one.accesses for frame in stack.frames)
-            is_found = any(Path(f.file).name == Path(file).name and f.line in reach for f in frames)
-        run.send_signal(signal.SIGINT)
-        run.wait()
-        seconds = time.monotonic() - began
-        verdict = "found" if is_found else "not found"
-        yield f"| {name} | {file}:{line} | {verdict} | {seconds:.0f} s |"
+        verdict = "found" if is_noticed(run, out, known, file, reach) else "not found"
+        yield f"| {name} | {file}:{line} | {verdict} | {time.monotonic() - began:.0f} s |"
 
 
 def main() -> None:

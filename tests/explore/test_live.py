@@ -125,4 +125,5 @@ def test_bytes_that_two_objects_export_are_the_callers_and_those_of_one_are_not(
 def test_an_access_between_two_locked_parts_races_with_no_schedule(copy_of):
     (found,) = copy_of("parts").test("--explore").report["findings"]
     assert (sorted(found["functions"]), found["schedule"]) == (["audit", "post"], [])
-    assert copy_of("parts").corrected("parts.c").test("--explore").code == 0
+    twin = copy_of("parts").corrected("parts.c").test("--explore")
+    assert (twin.code, twin.report["checked"]["not_raced"]) == (0, []), "its end is no test's line"

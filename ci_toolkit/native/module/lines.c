@@ -49,6 +49,7 @@ static void raise_to(_Atomic uint64_t *owner, uint64_t rank) {
 
 static void note_first_visit(struct notes *notes, uint32_t block) {
     if (mode == TESTING) {
+        if (Py_IsFinalizing()) return; /* a module's end is no test's doing either */
         set_flag(&notes->flags[block], REACHED);
         if (!ranks[0]) return;
         uint64_t haste =

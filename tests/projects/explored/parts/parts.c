@@ -32,7 +32,13 @@ static PyTypeObject BookType = {
 
 static int execute(PyObject *module) { return PyModule_AddType(module, &BookType); }
 
+static volatile int is_over;
+
+static void end(void *module) {
+    is_over = 1;
+}
+
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "parts", .m_slots = slots};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "parts", .m_slots = slots, .m_free = end};
 
 PyMODINIT_FUNC PyInit_parts(void) { return PyModuleDef_Init(&definition); }
