@@ -167,12 +167,13 @@ class Ledger:
         changes_container = (
             first != second and receiver is not None and receiver["sort"] == "container"
         )
+        has_one_iterator = any(one["is_iterator"] for one in common)  # even an empty one is used up
         exposure: events.Exposure = "shared-object"
         if first.is_private or second.is_private:
             exposure = "private"
-        elif sharing == "nothing" or found.only_reads:
+        elif sharing == "nothing" or (found.only_reads and not has_one_iterator):
             exposure = "any-caller"
-        elif sharing == "argument" or any(one["is_iterator"] for one in common):
+        elif sharing == "argument" or has_one_iterator:
             exposure = "changed-argument"
         tests = (self._recorder.public_id(one.test) for one in (first, second) if one.test)
         has_types = sharing != "nothing" and not changes_container
