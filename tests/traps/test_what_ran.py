@@ -213,3 +213,32 @@ def test_the_gil_stays_off_in_children(trap):
             assert subprocess.run([sys.executable, "-X", "gil=1", "-c", CHILD], env={}).returncode
     """
     assert "asked for the GIL" in trap({"tests/test_it.py": tests}).test(expect=0).notes
+
+
+BUILDING_ELSEWHERE = """
+    import contextlib, os, shutil, tempfile
+    from setuptools import build_meta
+
+    def build_wheel(folder, config_settings=None, metadata_directory=None):
+        with tempfile.TemporaryDirectory() as scratch:
+            with contextlib.chdir(shutil.copytree(".", f"{scratch}/copy")):
+                os.rename("ext.c.in", "ext.c")
+                return build_meta.build_wheel(folder)
+"""
+
+
+def test_lines_count_when_a_back_end_builds_in_a_copy(trap):
+    project = trap(
+        {
+            "backend/elsewhere.py": BUILDING_ELSEWHERE,
+            "ext.c": None,
+            "ext.c.in": '#include "ext.h"\nlong n;\nRACY(bump, n++)\nMODULE(METHOD(bump))',
+            "tests/test_it.py": "import both, ext\ndef test_bump(): both.both(ext.bump)",
+        }
+    )
+    settings = project.project / "pyproject.toml"
+    backend = '"elsewhere"\nbackend-path = ["backend"]'
+    settings.write_text(settings.read_text().replace('"setuptools.build_meta"', backend))
+    run = project.test(expect=1)
+    assert run.report["checked"]["lines"]["raced"] > 0
+    assert "3 | RACY(bump, n++)" in run.output

@@ -103,6 +103,7 @@ class BuildContext:
         *,
         cflags: Sequence[str] = (),
         renamed: Mapping[Path, str],
+        source: Path | None = None,
         with_system: bool = True,
         for_interpreter: bool = False,
     ) -> dict[str, str]:
@@ -123,7 +124,12 @@ class BuildContext:
             return variables | {"CC": "cc", "CXX": "c++"}
         cflags = [*cflags, *(toolchain.system_flags() if with_system else [])]
         shims.write_compilers(
-            programs, toolchain, cflags=cflags, renamed=renamed, for_interpreter=for_interpreter
+            programs,
+            toolchain,
+            cflags=cflags,
+            renamed=renamed,
+            source=source,
+            for_interpreter=for_interpreter,
         )
         cc, cxx = shims.compiler_names(toolchain)
         return variables | {

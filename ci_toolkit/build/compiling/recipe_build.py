@@ -150,7 +150,11 @@ class RecipeBuild(ABC):
             renamed = {prefix / "include": f"{SOURCE_ROOT}/libraries/include", **renamed}
         renamed = {**renamed, self._source: f"{SOURCE_ROOT}/{step.name}"}
         variables = self._context.compiler_variables(
-            self._work, cflags=cflags, renamed=renamed, with_system=step.uses_system
+            self._work,
+            cflags=cflags,
+            renamed=renamed,
+            source=self._source,
+            with_system=step.uses_system,
         )
         programs = [str(self._work / "bin"), str(prefix / "bin"), *self._context.search_path]
         variables |= {"PATH": os.pathsep.join(programs), **found, **own, **self._attempt.variables}

@@ -17,6 +17,7 @@ _DEBUG_INFO = "-g"
 _PAST_THE_SHIM = "CCC_OVERRIDE_OPTIONS"
 TRACE_VARIABLE = "CI_TOOLKIT_TRACE"
 _REFUSED = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "cargo", "rustc")
+_IN_A_COPY = SHIM_BODY.with_name("in_a_copy.sh")
 _CALLED = "compiler-was-called"
 
 
@@ -48,9 +49,10 @@ def write_compilers(
     *,
     cflags: Sequence[str],
     renamed: Mapping[Path, str],
+    source: Path | None = None,
     for_interpreter: bool = False,
 ) -> None:
-    """`renamed` gives the names that debug information has for the build's folders."""
+    """`renamed` gives the names that debug information has for the build's folders, as `source`."""
     flags = [_DEBUG_INFO, *cflags, *toolchain.sanitizer.flags(for_interpreter=for_interpreter)]
     marking = ""
     if toolchain.sanitizer.parts[0].needs_mark:
@@ -74,10 +76,13 @@ def write_compilers(
             "linker": toolchain.linker,
             "noop_runtime": folder / "noop_runtime.o",
         }
+        if source:
+            settings |= {"source": source.resolve(), "source_name": renamed[source]}
         header = [f"{name}={shlex.quote(str(value))}" for name, value in settings.items()]
         header.append(f"slots=${{CI_TOOLKIT_SLOTS-}} trace=${{{TRACE_VARIABLE}-}}")
         header.append(f"unset {_PAST_THE_SHIM}")
         header.append(f'with_our_flags() {{ {marking}"$@" {shlex.join(flags)} $level; }}')
+        header += [_IN_A_COPY.read_text()] if source else []
         for name in names:
             write_program(folder / name, "\n".join([*header, SHIM_BODY.read_text()]))
     major = toolchain.major
