@@ -110,7 +110,8 @@ class _Schedule:
         else:
             second.rests.append(True)
         if not self._wait_for(other):
-            frame = sys._current_frames().get(other.ident)
+            # Asking stops the world, which a thread that waits for a native mutex never joins.
+            frame = sys._current_frames().get(other.ident) if self._codes else None
             places = _native_places(other.last_point) + self._python_places(frame)
             tell({"line": self.sides.index(other), "waits_at": places})
 

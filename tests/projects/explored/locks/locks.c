@@ -57,6 +57,16 @@ static PyObject *leave(PyObject *module, PyObject *unused) {
 #endif
 }
 
+/* A thread that waits for one of these stays attached to the interpreter. */
+static PyObject *sweep(PyObject *module, PyObject *unused) {
+    static pthread_mutex_t hall = PTHREAD_MUTEX_INITIALIZER, closet = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&hall);
+    pthread_mutex_lock(&closet);
+    pthread_mutex_unlock(&closet);
+    pthread_mutex_unlock(&hall);
+    Py_RETURN_NONE;
+}
+
 #define PLAIN(name) {#name, (PyCFunction)name, METH_NOARGS}
 static PyTypeObject HallType = {
     PyVarObject_HEAD_INIT(NULL, 0) "locks.Hall", sizeof(Hall), .tp_new = PyType_GenericNew,
@@ -64,7 +74,7 @@ static PyTypeObject HallType = {
 
 static int execute(PyObject *module) { return PyModule_AddType(module, &HallType); }
 
-static PyMethodDef functions[] = {PLAIN(enter), PLAIN(leave), {NULL}};
+static PyMethodDef functions[] = {PLAIN(enter), PLAIN(leave), PLAIN(sweep), {NULL}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {Py_mod_gil, Py_MOD_GIL_NOT_USED}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "locks", .m_methods = functions, .m_slots = slots};
 

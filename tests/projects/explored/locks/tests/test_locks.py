@@ -16,3 +16,4 @@ def test_coupon():
 def test_doors():
     locks.enter()
     locks.leave()
+    locks.sweep()
