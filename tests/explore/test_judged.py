@@ -21,7 +21,7 @@ def bug_of(run, function):
 
 def test_exactly_the_racy_calls_have_findings(run):
     calls = {name for one in run.report["findings"] for name in one["calls"]}
-    racy = "hour Table.put Table.toss Canvas.paint Easel.mix Pen.stroke Quill.serial"
+    racy = "hour Key.__hash__ Table.put Table.toss Canvas.paint Easel.mix Pen.stroke Quill.serial"
     assert {name for name in calls if name.startswith("judged.")} == {
         f"judged.{name}" for name in racy.split()
     }, run.output

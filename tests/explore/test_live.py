@@ -52,7 +52,8 @@ def test_the_race_is_found(run, function):
 
 def test_a_call_that_a_helper_expects_to_raise_is_raced_as_itself(run):
     (found,) = [one for one in run.report["findings"] if "by_raising" in one["functions"]]
-    assert "live.by_raising('forbidden')" in found["reproducer_text"].replace('"', "'")
+    text = (run.folder / found["reproducer"]).read_text()
+    assert "live.by_raising('forbidden')" in text.replace('"', "'")
 
 
 def test_late_state_and_an_unready_iterator_are_one_bug_of_their_object(run):
