@@ -15,6 +15,7 @@ from ci_toolkit.shipped import NATIVE
 
 # What we add to every compiler, and so to every key.
 SHIM_BODY = Path(__file__).with_name("compiling") / "compiler_shim.sh"
+SHIM_IN_A_COPY = SHIM_BODY.with_name("in_a_copy.sh")
 NOOP_RUNTIME = NATIVE / "interpreter" / "noop_runtime.c"
 COUNTERS = NATIVE / "project" / "ci_toolkit_counters.c"
 MARK_HEADER = NATIVE / "project" / "ci_toolkit_mark.h"

@@ -1,10 +1,13 @@
 """The processes that explore, and the orders that the host gives them."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import psutil
 
 from ci_toolkit import events
 from ci_toolkit.agent.explore.trial_limits import BUSY_SECONDS, LONGEST_SECONDS
@@ -33,7 +36,8 @@ from ci_toolkit.sanitizer.headings import REPORT_START
 from ci_toolkit.sanitizer.model import Report
 from ci_toolkit.sanitizer.parser import parse_text
 
-_MOST_WORKERS = 3  # that one station keeps, each for the tests of some files
+# A station keeps a worker for the tests of each group of files: a few, or as many as are cheap.
+_FEW_WORKERS, _MOST_WORKERS, _WORKERS_BYTES = 3, 24, 512 * 1024 * 1024
 _MOST_LOSSES = 3  # in a row, of processes that never got ready
 # Following a test's operations slows it, and so does a second thread.
 _SLOWDOWN, _LEAST_SECONDS = 20, 20.0
@@ -157,6 +161,14 @@ class _Process:
         return Answer(outcome, ruled, seen.python, starts)
 
 
+def _private_bytes(child: Child) -> int:
+    """Without what a fork shares with its collector, and with its symbolizer."""
+    with contextlib.suppress(psutil.Error):
+        if not child.is_closed:
+            return sum(one.memory_full_info().uss for one in child.tree())
+    return 0
+
+
 class Station:
     """What one core works with: a process that has only the project, and workers with its tests."""
 
@@ -172,10 +184,17 @@ class Station:
         found = self._processes.pop(home, None)
         if found and found.child.is_closed:
             found = None
-        for other in [one for one in self._processes if one is not None][: 1 - _MOST_WORKERS]:
-            self._processes.pop(other).child.close()
+        if not found:
+            self._make_room()
         self._processes[home] = found or await self._start(case)
         return self._processes[home]
+
+    def _make_room(self) -> None:
+        homes, used = [one for one in reversed(self._processes) if one is not None], 0
+        for count, home in enumerate(homes if len(homes) >= _FEW_WORKERS else (), start=2):
+            used += _private_bytes(self._processes[home].child)
+            if count > (_MOST_WORKERS if used < _WORKERS_BYTES else _FEW_WORKERS):
+                self._processes.pop(home).child.close()
 
     async def _start(self, case: Case | None) -> _Process:
         context, child = self._context, None

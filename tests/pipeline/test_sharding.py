@@ -1,3 +1,4 @@
+import contextlib
 import signal
 
 import psutil
@@ -11,10 +12,13 @@ pytestmark = pytest.mark.e2e
 
 
 def only_shard(run):
+    def is_shard(child):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return child.status() != psutil.STATUS_ZOMBIE and "ci_toolkit" in child.cmdline()
+        return False
+
     def shards():
-        children = psutil.Process(run.process.pid).children()
-        alive = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
-        return [child for child in alive if "ci_toolkit" in child.cmdline()]
+        return list(filter(is_shard, psutil.Process(run.process.pid).children()))
 
     eventually(lambda: len(shards()) == 1, "the other shard to exit")
     return shards()[0]

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ci_toolkit.build.toolchain import MARK_HEADER, SHIM_BODY, Toolchain
+from ci_toolkit.build.toolchain import MARK_HEADER, SHIM_BODY, SHIM_IN_A_COPY, Toolchain
 
 # A recipe's own flags follow this, so `-gline-tables-only` there wins.
 _DEBUG_INFO = "-g"
@@ -17,7 +17,6 @@ _DEBUG_INFO = "-g"
 _PAST_THE_SHIM = "CCC_OVERRIDE_OPTIONS"
 TRACE_VARIABLE = "CI_TOOLKIT_TRACE"
 _REFUSED = ("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "cargo", "rustc")
-_IN_A_COPY = SHIM_BODY.with_name("in_a_copy.sh")
 _CALLED = "compiler-was-called"
 
 
@@ -82,7 +81,7 @@ def write_compilers(
         header.append(f"slots=${{CI_TOOLKIT_SLOTS-}} trace=${{{TRACE_VARIABLE}-}}")
         header.append(f"unset {_PAST_THE_SHIM}")
         header.append(f'with_our_flags() {{ {marking}"$@" {shlex.join(flags)} $level; }}')
-        header += [_IN_A_COPY.read_text()] if source else []
+        header += [SHIM_IN_A_COPY.read_text()] if source else []
         for name in names:
             write_program(folder / name, "\n".join([*header, SHIM_BODY.read_text()]))
     major = toolchain.major

@@ -13,6 +13,7 @@ from ci_toolkit.build.toolchain import (
     NOOP_RUNTIME,
     READERS_HEADER,
     SHIM_BODY,
+    SHIM_IN_A_COPY,
     Toolchain,
 )
 from ci_toolkit.cache.keys import KeyInputs, digest_of, file_digest
@@ -25,7 +26,7 @@ from ci_toolkit.sources.requirements import Pinned
 # Raise this when builds come to record more of what they read. An entry with the shorter list
 # may be stale with nothing to show it. The interpreter keeps no such list.
 _TRACING = "2"
-_COUNTING = (COUNTERS, COUNTERS.with_name("counters.h"))
+_COUNTING = (COUNTERS, COUNTERS.with_name("counters.h"), SHIM_IN_A_COPY)
 
 
 def toolchain_inputs(toolchain: Toolchain | None) -> KeyInputs:
