@@ -3,6 +3,7 @@
 The interpreter's program is linked again here, so a change of that C rebuilds nothing else.
 """
 
+import functools
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,11 +24,16 @@ _CHILD_MODULE = "_ci_toolkit_child"
 
 
 def own_code_inputs(context: BuildContext) -> KeyInputs:
+    return {"own modules": _digest(is_sanitized=context.is_sanitized)}
+
+
+@functools.cache
+def _digest(*, is_sanitized: bool) -> str:
     native = [_PLAIN_NATIVE]
-    if context.is_sanitized:
+    if is_sanitized:
         native = sorted(path for path in NATIVE.rglob("*") if path.is_file())
     files = (*native, _CHILD_HOOK, _UNITTEST_PLUGIN, Path(__file__))
-    return {"own modules": digest_of(list(map(file_digest, files)))}
+    return digest_of(list(map(file_digest, files)))
 
 
 def own_code(context: BuildContext, python: Step, interpreter: Installation) -> Entry:

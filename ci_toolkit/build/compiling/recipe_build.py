@@ -128,12 +128,11 @@ class RecipeBuild(ABC):
 
     def _counting_flags(self) -> list[str]:
         """For any recipe, since what one run needs as a dependency is another's target."""
-        counters = self._work / "bin" / COUNTERS_OBJECT
-        counters.parent.mkdir(parents=True, exist_ok=True)
-        command = list(
-            map(str, (self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters))
-        )
-        self._log.run(command, env={}, cwd=self._work, doing="preparing the compiler")
+        counters = self._trace.folder / COUNTERS_OBJECT  # kept as long as the objects that call it
+        if not counters.exists():
+            counters.parent.mkdir(exist_ok=True)
+            command = [self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters]
+            self._log.run(command, env={}, cwd=self._work, doing="preparing the compiler")
         flags = ["-fsanitize-coverage=bb,no-prune,trace-pc-guard,pc-table"]
         return [*flags, "-Xlinker", str(counters)]
 
