@@ -131,7 +131,7 @@ class RecipeBuild(ABC):
         counters = self._trace.folder / COUNTERS_OBJECT  # kept as long as the objects that call it
         if not counters.exists():
             counters.parent.mkdir(exist_ok=True)
-            command = [self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters]
+            command = (self._context.toolchain.cc, "-O2", "-fPIC", "-c", COUNTERS, "-o", counters)
             self._log.run(command, env={}, cwd=self._work, doing="preparing the compiler")
         flags = ["-fsanitize-coverage=bb,no-prune,trace-pc-guard,pc-table"]
         return [*flags, "-Xlinker", str(counters)]
