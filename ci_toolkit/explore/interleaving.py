@@ -33,7 +33,7 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 # So do Python's own containers, but to the project's code, which has not expected it.
-_BY_A_CONTAINER = re.compile(r"'(?:dictionary|Set|deque|OrderedDict|list) [a-z ]+ during \w+'")
+_BY_A_CONTAINER = re.compile(r"'(?:dict|dictionary|Set|deque|OrderedDict|list) [a-z ]+ during \w+'")
 
 Result = tuple[str, str]  # the name of an exception, or else what a call gave
 

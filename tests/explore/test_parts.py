@@ -109,6 +109,7 @@ def test_a_piece_that_outlasts_its_step_waits_for_a_later_one(monkeypatch):
         ("dictionary keys changed during iteration", False),
         ("Set changed size during iteration", False),
         ("deque mutated during iteration", False),
+        ("dict mutated during update", False),
         ("no such shelf", False),
     ],
 )
