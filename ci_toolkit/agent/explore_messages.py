@@ -203,9 +203,7 @@ class Outcome(TypedDict, total=False):
     concurrent: list[str]
     operations: list[Operation]
     buffers: list[list[int]]  # the extents of raw memory that is the callers' to guard
-    watched: list[
-        list[int]
-    ]  # of one of the project's buffers, which is raw to those that ask for it
+    watched: list[list[int]]  # of a buffer of the project's, which is raw to those that ask for it
     overlaps: list[list[int]]  # and of what two of its objects export
     own_blocks: list[int]  # addresses that raced, and that only one side's objects lead to
     guards: list[str]  # those of the kernel's that confined it

@@ -112,19 +112,19 @@ class Trace:
 
     def unanswered_modules(self) -> list[str]:
         """Those that pkg-config looked for and found nowhere."""
-        paths = (one[1:] for one in self._records if one.endswith(".pc") and one[0] in _ON_A_FILE)
-        files = list(map(Path, paths))
+        on_files = (text for letter, text in self._records if letter in _ON_A_FILE)
+        files = [Path(path) for path in on_files if path.endswith(".pc")]
         sought = {file.stem for file in files if not file.stem.endswith("-uninstalled")}
         return sorted(sought - {file.stem for file in files if file.exists()})
 
     @cached_property
-    def _records(self) -> set[str]:
-        records = (record for text in self._texts(f"{_TOUCHED}*") for record in text.split("\0"))
-        return {record.lstrip("0123456789.") for record in records}
+    def _records(self) -> set[tuple[str, str]]:
+        every = self.records(again=False) + self.records(again=True)
+        return {(one.letter, one.text) for one in every}
 
     @property
     def was_watched(self) -> bool:
-        return "u" not in self._records
+        return ("u", "") not in self._records
 
     def files_touched(self) -> set[tuple[str, str]]:
         """Full paths, each after the letter that `watch_files.c` has for what was done to it.
@@ -138,5 +138,5 @@ class Trace:
             names.add(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
         for link in self.links:
             names.update(re.sub(r"\([^()]*\)$", "", name) for name in link.with_code)
-        records = self._records | {f"r{name}" for name in names}
-        return {(one[0], one[1:]) for one in records if one[1:2] == "/" and one[0] in _ON_A_FILE}
+        records = self._records | {("r", name) for name in names}
+        return {(how, path) for how, path in records if how in _ON_A_FILE and os.path.isabs(path)}

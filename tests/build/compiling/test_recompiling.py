@@ -28,7 +28,7 @@ def watcher(tmp_path_factory):
 @pytest.fixture
 def commands_after(watcher, tmp_path):
     def run(script, *edited):
-        files = {"a.c": '#include "a.h"', "a.h": "int a;", "b.c": "int b;", "unused.c": ""}
+        files = {"a.c": '#include "a.h"', "a.h": "int a;", "b.c": "int b;"}
         for name, text in files.items():
             (tmp_path / name).write_text(text)
         write_program(tmp_path / "bin/cc", f'exec {shutil.which("cc")} "$@"')
